@@ -15,7 +15,7 @@ _REPORT_LIMIT = 512 * 2**20
 
 def expanded(name: str) -> list[str]:
     """The sources that `name` means. It may be a pattern, such as `runs/*/report.json#MODEL`."""
-    if _split(name) or not set("*?[") & set(name):
+    if split_source(name) or not set("*?[") & set(name):
         return [name]
     pattern, mark, model = name.partition("#")
     if not (paths := sorted(glob.glob(pattern))):
@@ -27,14 +27,14 @@ def eval_intervals(names: Iterable[str]) -> dict[str, float]:
     """By task, the seconds between hidden evaluations in the first report that has the task."""
     intervals: dict[str, float] = {}
     for name in names:
-        for path, model in filter(None, map(_split, expanded(name))):
+        for path, model in filter(None, map(split_source, expanded(name))):
             for task, interval in _intervals_in(path, model):
                 intervals.setdefault(task, interval)
     return intervals
 
 
-def _split(name: str) -> tuple[Path, str] | None:
-    """The path that exists, and the model after it."""
+def split_source(name: str) -> tuple[Path, str] | None:
+    """The path that exists, and the model after it. Either may hold a `#` of its own."""
     cuts = [len(name), *(index for index in range(len(name) - 1, 0, -1) if name[index] == "#")]
     found = (cut for cut in cuts if Path(name[:cut]).exists())
     return next(((Path(name[:cut]), name[cut + 1 :]) for cut in found), None)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import fcntl
 import os
-import tempfile
 from pathlib import Path
 
-from pytest_edgebench.errors import SandboxError
+from pytest_edgebench.user_folders import private_temp_dir
 
 
 class FileLock:
@@ -44,15 +43,6 @@ class FileLock:
         free = probe.acquire(wait=False)
         probe.release()
         return not free
-
-
-def private_temp_dir() -> Path:
-    """This user's folder for locks and for local sandboxes."""
-    folder = Path(tempfile.gettempdir()).resolve() / f"edgebench-{os.getuid()}"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    if folder.lstat().st_uid != os.getuid():
-        raise SandboxError(f"{folder} belongs to another user; set TMPDIR to a folder of your own")
-    return folder
 
 
 def machine_lock(name: str) -> FileLock:

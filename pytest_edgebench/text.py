@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-?]{0,64}[ -/]{0,4}[@-~]")
 _UNPRINTABLE = re.compile(
@@ -27,6 +28,11 @@ def one_line(text: str, width: int = 200) -> str:
 def count_of(number: int, noun: str) -> str:
     plural = "es" if noun.endswith(("s", "x")) else "s"
     return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    rest = f" and {count_of(len(names) - most, 'other')}" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def table(header: list[str], rows: list[list[str]], text_columns: int = 1) -> list[str]:

@@ -15,7 +15,7 @@ from pytest_edgebench.units import parse_duration, parse_size
 MAX_BUDGET_S = 30 * 86400
 
 
-def _within(
+def within(
     convert: Callable[[str], float], low: float, high: float, expected: str
 ) -> Callable[[str], float]:
     def checked(text: str) -> float:
@@ -69,11 +69,11 @@ def variables(texts: list[str]) -> dict[str, str]:
     return found
 
 
-_dollars = _within(lambda text: float(text.removeprefix("$")), 1e-9, 1e9, "an amount above 0")
-_points = _within(float, 0, 100, "a number of points from 0 to 100")
-_cpus = _within(float, 0.01, 4096, "a number of CPUs above 0")
-_memory = _within(parse_size, 2**23, 2**50, "a size of at least 8m, such as 512m or 16g")
-_duration = _within(parse_duration, 0, MAX_BUDGET_S, "a duration such as 90s, 30m or 1.5h")
+_dollars = within(lambda text: float(text.removeprefix("$")), 1e-9, 1e9, "an amount above 0")
+_points = within(float, 0, 100, "a number of points from 0 to 100")
+_cpus = within(float, 0.01, 4096, "a number of CPUs above 0")
+_memory = within(parse_size, 2**23, 2**50, "a size of at least 8m, such as 512m or 16g")
+_duration = within(parse_duration, 0, MAX_BUDGET_S, "a duration such as 90s, 30m or 1.5h")
 
 # By field of `Settings`. Text stays text, and paths are left to `layers`.
 CONVERTERS: dict[str, Callable[[Any], Any]] = {
@@ -83,11 +83,11 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "provider": _choice(*PROVIDERS),
     "feedback": _choice("full", "score", "none"),
     "sandbox": str.lower,
-    "budget": _within(parse_duration, 0.001, MAX_BUDGET_S, "a duration such as 90s, 30m or 1.5h"),
-    "repeats": _within(int, 1, 1000, "a whole number from 1 to 1000"),
-    "max_submissions": _within(int, 0, 10**9, "a whole number, 0 or more"),
-    "confirm": _within(int, 0, 1000, "a whole number from 0 to 1000"),
-    "alpha": _within(float, 1e-6, 0.5, "a rate above 0 and up to 0.5, such as 0.05"),
+    "budget": within(parse_duration, 0.001, MAX_BUDGET_S, "a duration such as 90s, 30m or 1.5h"),
+    "repeats": within(int, 1, 1000, "a whole number from 1 to 1000"),
+    "max_submissions": within(int, 0, 10**9, "a whole number, 0 or more"),
+    "confirm": within(int, 0, 1000, "a whole number from 0 to 1000"),
+    "alpha": within(float, 1e-6, 0.5, "a rate above 0 and up to 0.5, such as 0.05"),
     **dict.fromkeys(("eval_interval", "checkpoint_interval", "cooldown", "stagger"), _duration),
     **dict.fromkeys(("max_cost", "episode_max_cost"), _dollars),
     **dict.fromkeys(("min_score", "margin", "max_drop"), _points),

@@ -5,8 +5,6 @@ from __future__ import annotations
 import json
 import re
 import subprocess
-import threading
-from concurrent.futures import Future, wait
 from contextlib import nullcontext
 from functools import cache, partial
 from itertools import count
@@ -14,6 +12,7 @@ from itertools import count
 from pytest_edgebench.agents import benchflow_service as services
 from pytest_edgebench.agents.benchflow_service import CallFailed, Service
 from pytest_edgebench.agents.protocol import Installation, Session
+from pytest_edgebench.agents.waiting import until_halted
 from pytest_edgebench.errors import AgentError
 from pytest_edgebench.exchange import Request, Response
 from pytest_edgebench.settings import Settings
@@ -89,7 +88,7 @@ def _work_in_shell(service: Service, session: Session) -> int:
             "remaining_s": round(session.remaining_s()),
         }
         try:
-            script = _script_of(_ask_until_halted(service, env_info, session))
+            script = _script_of(until_halted(session, partial(service.ask, env_info)))
         except CallFailed as error:
             session.log(f"[edgebench] The agent's call failed: {error}\n")
             if (failures := failures + 1) == MAX_FAILED_CALLS:
@@ -108,23 +107,6 @@ def _script_of(action: object) -> str:
         raise CallFailed("the action must be a string of bash, without NULs")
     script = (action or "").strip().encode("utf-8", "replace").decode()
     return fenced[1] if (fenced := _FENCED.match(script)) else script
-
-
-def _ask_until_halted(service: Service, env_info: object, session: Session) -> object:
-    """An agent may think past its deadline, so the call is made by a thread that can be left."""
-    answer: Future[object] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(service.ask(env_info))
-        except (CallFailed, AgentError, OSError) as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=ask, daemon=True).start()
-    while not wait([answer], timeout=0.1).done:
-        session.sleep(0)
-    session.sleep(0)
-    return answer.result()
 
 
 def _answer_client(command: str, service: Service, session: Session) -> int:

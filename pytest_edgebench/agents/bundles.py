@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import platform
 import shutil
 import subprocess
@@ -17,6 +16,7 @@ from pytest_edgebench.errors import AgentError
 from pytest_edgebench.locks import FileLock
 from pytest_edgebench.task.model import Task
 from pytest_edgebench.text import one_line
+from pytest_edgebench.user_folders import cache_folder
 
 Processor = Literal["x86_64", "aarch64"]
 
@@ -25,10 +25,6 @@ PYTHON_PROGRAM = "python/bin/python3"
 # A change to what a bundle holds needs a new number: a path's content must never change.
 _LAYOUT = 1
 _FETCH_TIMEOUT_S = 3600
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgebench"
 
 
 def processor_of(task: Task) -> Processor:

@@ -105,17 +105,16 @@ def _goal(starter: _Starter, session: Session) -> int:
     code = starter.start(prompt, session.resumed)
     while session.remaining_s():
         if session.run(f"test -s {goal} && rm {closed} 2>/dev/null").exit_code == 0:
-            if session.last_feedback() is not None or _takes_no_submissions(session):
+            if session.last_feedback() is not None or not _may_submit(session):
                 break
             session.log("[edgebench] The goal stays open: nothing has been submitted.\n")
         code = starter.start(prompt, resume=True)
     return code
 
 
-def _takes_no_submissions(session: Session) -> bool:
-    task, settings = session.task, session.settings
-    final_only = task.final_only and not settings.iterate
-    return final_only or task.game_mode or settings.max_submissions == 0
+def _may_submit(session: Session) -> bool:
+    settings = session.settings
+    return session.task.takes_submissions(settings.iterate) and settings.max_submissions != 0
 
 
 def _ralph(starter: _Starter, session: Session) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import secrets
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from pydantic import TypeAdapter, ValidationError
 from pytest_edgebench.errors import InputError
 from pytest_edgebench.task.discovery import bundled_tasks
 from pytest_edgebench.task.fields import TaskId
-from pytest_edgebench.task.schema import task_json_schema
 
 SCHEMA_FILE = "task.schema.json"
 _TEMPLATE = Path(__file__).with_name("template")
@@ -26,7 +26,7 @@ _FROM_BUNDLED_TASKS = (
 
 
 def schema_text() -> str:
-    return json.dumps(task_json_schema(), indent=2) + "\n"
+    return resources.files("pytest_edgebench.task").joinpath(SCHEMA_FILE).read_text("utf-8")
 
 
 def create_task(name: str, folder: Path) -> Path:

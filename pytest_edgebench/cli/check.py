@@ -6,41 +6,19 @@ import argparse
 import contextlib
 import dataclasses
 import json
-import math
 import signal
-import sys
 import tempfile
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from pytest_edgebench.authoring.checking import Checker, load_for_review
 from pytest_edgebench.authoring.findings import Review, Thresholds
+from pytest_edgebench.cli.arguments import between, converted, note, seconds
 from pytest_edgebench.cli.sandbox_options import add_sandbox_options, settings_from
 from pytest_edgebench.errors import InputError
 from pytest_edgebench.runs.folder import RunFolder
-from pytest_edgebench.text import count_of, one_line, printable
-from pytest_edgebench.units import parse_duration
+from pytest_edgebench.text import count_of, one_line
 from pytest_edgebench.values import variables
-
-
-def _between(kind: Callable[[str], float], low: int, high: int) -> Callable[[str], float]:
-    def convert(text: str) -> float:
-        value = math.nan
-        with contextlib.suppress(ValueError):
-            value = kind(text)
-        if not low <= value <= high:
-            noun = "whole number" if kind is int else "number"
-            raise argparse.ArgumentTypeError(f"give a {noun} from {low} to {high}, not {text!r}")
-        return value
-
-    return convert
-
-
-def _duration(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if seconds := parse_duration(text):
-            return seconds
-    raise argparse.ArgumentTypeError(f"give a time such as 90s or 10m, not {text!r}")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,20 +33,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         add(
             "--" + name.replace("_", "-"),
-            type=_between(float, 0, 100),
+            type=between(float, 0, 100),
             default=getattr(Thresholds, name),
             metavar="POINTS",
             help=f"{what} (default: %(default)g)",
         )
     add(
         "--repeats",
-        type=_between(int, 1, 100),
+        type=between(int, 1, 100),
         default=Thresholds.repeats,
         metavar="N",
         help="how often the same files are graded (default: %(default)s)",
     )
-    add("--budget", type=_duration, metavar="TIME", help="for the reference (default: the task's)")
-    add("--jobs", type=_between(int, 1, 256), metavar="N", help="tasks at a time (default: CPUs)")
+    add("--budget", type=seconds, metavar="TIME", help="for the reference (default: the task's)")
+    add("--jobs", type=between(int, 1, 256), metavar="N", help="tasks at a time (default: CPUs)")
     add("--out", type=Path, metavar="DIR", help="keep the episodes and their logs in this folder")
     add("--json", action="store_true", help="print JSON")
     add_sandbox_options(parser)
@@ -101,10 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _reviews(arguments: argparse.Namespace) -> Generator[Review, None, None]:
-    try:
-        env = variables(arguments.env)
-    except ValueError as error:
-        raise InputError(str(error), field="--env") from None
+    env = converted(variables, arguments.env, "--env")
     settings = dataclasses.replace(settings_from(arguments), env=env)
     names = [field.name for field in dataclasses.fields(Thresholds)]
     thresholds = Thresholds(**{name: getattr(arguments, name) for name in names})
@@ -113,7 +88,7 @@ def _reviews(arguments: argparse.Namespace) -> Generator[Review, None, None]:
         yield from (dataclasses.replace(review, not_run="--static") for review, _ in loaded)
         return
     with _run_folder(arguments.out) as folder:
-        checker = Checker(settings, thresholds, RunFolder(folder), arguments.jobs, _note)
+        checker = Checker(settings, thresholds, RunFolder(folder), arguments.jobs, note)
         yield from checker.complete(loaded)
 
 
@@ -137,7 +112,3 @@ def _lines(review: Review) -> Iterator[str]:
         yield f"  {outcome:8} {finding.check:10} {one_line(finding.text, 1000)}"
     if review.not_run and not (review.not_run == "--static" or review.has("fault")):
         yield f"  not run: {one_line(review.not_run, 400)}"
-
-
-def _note(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)

@@ -6,12 +6,12 @@ import argparse
 import json
 import os
 import queue
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from pytest_edgebench.cli.arguments import converted, note
 from pytest_edgebench.errors import InputError, SandboxError, did_you_mean
 from pytest_edgebench.experiment import settings_from_environment
 from pytest_edgebench.sandboxes.docker.engine import connect
@@ -21,7 +21,8 @@ from pytest_edgebench.settings import Settings
 from pytest_edgebench.task.discovery import load_all
 from pytest_edgebench.task.images import PYTHON_IMAGE
 from pytest_edgebench.task.model import Image, Task
-from pytest_edgebench.text import printable, table
+from pytest_edgebench.text import table
+from pytest_edgebench.values import pairs
 
 _PUBLISHED_AT = Settings().registry
 _ACTIONS = {
@@ -77,11 +78,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         raise InputError("there is nowhere to push to", fix="Pass --registry=PREFIX.")
     if arguments.jobs < 1:
         raise InputError("must be 1 or more", field="--jobs")
-    replacements = {}
-    for text in arguments.image or ():
-        old, _, replacements[old] = text.partition("=")
-        if not old or not replacements[old]:
-            raise InputError(f"'{text}' is not OLD=NEW", field="--image")
+    replacements = converted(pairs, arguments.image or [], "--image")
     return Settings(registry=registry or _PUBLISHED_AT, images=replacements)
 
 
@@ -97,10 +94,6 @@ def _tasks(arguments: argparse.Namespace) -> list[Task]:
     return [tasks[task_id] for task_id in arguments.task or tasks]
 
 
-def _progress(line: str) -> None:
-    sys.stderr.write(printable(line) + "\n")
-
-
 class _Work:
     def __init__(self, settings: Settings, source: str) -> None:
         client = connect()
@@ -114,21 +107,21 @@ class _Work:
             return Outcome(name, "already here")
         if not self._images.can_build(image):
             return Outcome(self._names.remote(image), "has no recipe: pull it")
-        return Outcome(self._images.ensure(image, _progress, pull=False), "built")
+        return Outcome(self._images.ensure(image, note, pull=False), "built")
 
     def pull(self, image: Image) -> Outcome:
         if name := self._images.find(image):
             return Outcome(name, "already here")
         if self._images.can_build(image) and not (image.published or self._has_own_registry):
             return Outcome(self._names.local(image), "is not published: build it")
-        return Outcome(self._images.pull(image, _progress), "pulled")
+        return Outcome(self._images.pull(image, note), "pulled")
 
     def push(self, image: Image) -> Outcome:
         target = check_reference(self._names.remote(image))
         if not self._names.is_ours(image):
             return Outcome(target, "is pulled from its own registry")
-        name = self._images.find(image) or self._sources.ensure(image, _progress)
-        self._images.push(name, target, _progress)
+        name = self._images.find(image) or self._sources.ensure(image, note)
+        self._images.push(name, target, note)
         return Outcome(target, "pushed")
 
 
@@ -146,9 +139,7 @@ def _attempt_all(
             except SandboxError as error:
                 outcome = Outcome(image.name, "failed", str(error))
             outcomes[image.name] = outcome
-            _progress(
-                f"[{number}/{len(images)}] {outcome.image}: {outcome.error or outcome.result}"
-            )
+            note(f"[{number}/{len(images)}] {outcome.image}: {outcome.error or outcome.result}")
 
     threads = [threading.Thread(target=serve, daemon=True) for _ in images[:jobs]]
     for item in (*enumerate(images, 1), *[None] * len(threads)):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from pathlib import Path
 
+from pytest_edgebench.cli.arguments import note
 from pytest_edgebench.cli.sandbox_options import add_sandbox_options, settings_from
 from pytest_edgebench.episode import feedback
 from pytest_edgebench.episode.grading import grade_folder
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     (task,) = tasks
     check_variables(task, settings, ("judge",), prefix="--")
     # The folder may be an agent's work, so it is not trusted to run without isolation.
-    choice = choose_backend(tasks, settings, trusted=False, progress=_note)
+    choice = choose_backend(tasks, settings, trusted=False, progress=note)
     if problem := choice.problems.get(task.id):
         raise SandboxError(f"{task.id}: {problem}")
     evaluation, snapshot = grade_folder(task, arguments.folder, choice.backend, settings)
@@ -53,7 +53,3 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         print(printable("\n".join(lines)))
     return 0 if parsed.found else 1
-
-
-def _note(line: str) -> None:
-    print(printable(line), file=sys.stderr)

@@ -12,6 +12,7 @@ from pytest_edgebench.analysis.merging import Merged
 from pytest_edgebench.analysis.sources import Source, pooled
 from pytest_edgebench.analysis.study import study
 from pytest_edgebench.atomic import write_text
+from pytest_edgebench.cli.arguments import note
 from pytest_edgebench.cli.study_options import add_study_arguments, read_sources, study_options
 from pytest_edgebench.errors import InputError
 from pytest_edgebench.reports.exports import scores_csv, submissions_csv
@@ -94,7 +95,7 @@ def _check_target(target: Path, sources: list[Source]) -> None:
 def _export(kind: str, sources: list[Source]) -> str:
     """Every row of every source: an export is data, and leaves nothing out."""
     for warning in (warning for source in sources for warning in source.warnings):
-        print(printable(f"warning: {warning}"), file=sys.stderr)
+        note(f"warning: {warning}")
     if kind == "csv":
         return scores_csv(pooled(sources))
     for source in sources:

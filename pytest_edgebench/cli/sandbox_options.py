@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
 
-from pytest_edgebench.errors import InputError
+from pytest_edgebench.cli.arguments import converted
 from pytest_edgebench.settings import Settings
 from pytest_edgebench.values import pairs, variables
 
@@ -27,15 +26,6 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
     return Settings(
         sandbox=arguments.sandbox.lower(),
         registry=arguments.registry,
-        images=_converted(pairs, arguments.image, "--image"),
-        judge_env=_converted(variables, arguments.judge_env, "--judge-env"),
+        images=converted(pairs, arguments.image, "--image"),
+        judge_env=converted(variables, arguments.judge_env, "--judge-env"),
     )
-
-
-def _converted(
-    convert: Callable[[list[str]], dict[str, str]], texts: list[str], flag: str
-) -> dict[str, str]:
-    try:
-        return convert(texts)
-    except ValueError as error:
-        raise InputError(str(error), field=flag) from None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import get_args
@@ -12,11 +11,11 @@ from typing import get_args
 from pytest_edgebench.analysis.proxy import select
 from pytest_edgebench.analysis.sources import Source, pooled, read_source
 from pytest_edgebench.analysis.table import to_table
+from pytest_edgebench.cli.arguments import hours, note
 from pytest_edgebench.errors import InputError
 from pytest_edgebench.frozen_suite import FrozenSuite, Goal, read_suite
 from pytest_edgebench.reports.gate_suite import prediction_lines, predictions, suite_lines
 from pytest_edgebench.text import one_line
-from pytest_edgebench.units import parse_duration
 
 DEFAULT_TASKS = 10
 # Each cell of the published leaderboard is the mean of this many runs.
@@ -30,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-hours", type=float, metavar="H", help="agent-hours for one run of the suite")
     add("--max-cost", type=float, metavar="USD", help="dollars for one run of the suite")
     add("--usd-per-hour", type=float, metavar="USD", help="a price, in place of recorded costs")
-    add("--budget", type=_hours, metavar="DUR", help="this budget for every task")
+    add("--budget", type=hours, metavar="DUR", help="this budget for every task")
     add = parser.add_argument
     add("--goal", choices=get_args(Goal), default="predict", help="what it is for (predict)")
     sealing = parser.add_mutually_exclusive_group().add_argument
@@ -44,17 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON")
 
 
-def _hours(text: str) -> float:
-    try:
-        return parse_duration(text) / 3600
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
 def run(arguments: argparse.Namespace) -> int:
     sources = [read_source(name) for name in arguments.sources]
     for warning in (warning for source in sources for warning in source.warnings):
-        print(one_line(f"warning: {warning}", 400), file=sys.stderr)
+        note(one_line(f"warning: {warning}", 400))
     data: object
     if arguments.apply:
         suite = read_suite(arguments.apply)

@@ -10,10 +10,8 @@ from pytest_edgebench.analysis.merging import Merged, merge
 from pytest_edgebench.analysis.sources import Source, read_source
 from pytest_edgebench.analysis.sources.releases import read_releases
 from pytest_edgebench.analysis.study import Options
+from pytest_edgebench.cli.arguments import hours
 from pytest_edgebench.errors import InputError
-from pytest_edgebench.units import parse_duration
-
-_LONGEST_H = 1e6
 
 
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,19 +29,19 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--fit-until",
-        type=_hours,
+        type=hours,
         metavar="DUR",
         help="check the forecast of the last score from this much of the curve (default: half)",
     )
     add(
         "--forecast",
-        type=_hours,
+        type=hours,
         action="append",
         default=[],
         metavar="DUR",
         help="forecast the score at this time; repeatable (default: twice the last time)",
     )
-    add("--speed-at", type=_hours, metavar="DUR", help="where learning speed is read (default: 2h)")
+    add("--speed-at", type=hours, metavar="DUR", help="where learning speed is read (default: 2h)")
     add("--released", type=Path, metavar="CSV", help="columns model and released: a doubling time")
     add("--restarts", metavar="SOURCE", help="short runs of the same models, to set against these")
 
@@ -76,13 +74,3 @@ def _refuse_doubles(sources: list[Source]) -> None:
         if seen & models:
             raise InputError("it is named twice, and would count twice", file=source.path)
         seen |= models
-
-
-def _hours(text: str) -> float:
-    try:
-        hours = parse_duration(text) / 3600
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-    if not 0 < hours <= _LONGEST_H:
-        raise argparse.ArgumentTypeError(f"give a time above 0 and up to {_LONGEST_H:,.0f}h")
-    return hours

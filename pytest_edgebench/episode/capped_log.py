@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from pathlib import Path
 
+from pytest_edgebench.text import one_line
 from pytest_edgebench.units import format_size
 
 _TAIL_BYTES = 2**20
@@ -60,3 +61,10 @@ class CappedLog:
         with self._lock, self._file:
             if not self._file.closed and (tail := self._tail.value()):
                 self._file.write(tail)
+
+
+def last_words(log: Path, size: int) -> str:
+    """The end of a log, as one line for a message."""
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - size))
+        return one_line(file.read().decode(errors="replace"), size)

@@ -84,8 +84,7 @@ class EpisodeContext:
 
     @property
     def takes_submissions(self) -> bool:
-        """Whether the workspace is graded before the end."""
-        return not self.task.game_mode and (self.settings.iterate or not self.task.final_only)
+        return self.task.takes_submissions(self.settings.iterate)
 
     def spec(self, role: Role) -> SandboxSpec:
         return SandboxSpec(

@@ -7,15 +7,15 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from pytest_edgebench.episode.evaluation import Evaluation, JudgeSandbox
+from pytest_edgebench.episode.spare import RETRY_PAUSES_S, Spare
 from pytest_edgebench.errors import Halted, JudgeError, SandboxError
 from pytest_edgebench.runs.store import Snapshot, Store
 from pytest_edgebench.sandboxes.protocol import Backend, SandboxSpec
 
-RETRY_PAUSES_S = (0.0, 0.5, 2.0)
 # Lets the verdict reach the agent before the next judge starts to compete for the CPU.
 _YIELD_S = 0.02
 
@@ -36,32 +36,22 @@ class Judge:
         self._backend, self._env, self._store = backend, env, store
         self._background = ThreadPoolExecutor(4, "judge")
         self._lock = threading.Lock()
-        self._spare: Future[JudgeSandbox] | None = None
+        self._spare = Spare[JudgeSandbox](self._background)
         self._busy: set[JudgeSandbox] = set()
         self.keeps_spare = False
 
     def warm_up(self) -> None:
         """From now on there is a spare. There can be none for a copy of the work sandbox."""
         self.keeps_spare = not self._spec.task.judge_in_work_copy
-        self._ensure_spare()
+        if self.keeps_spare:
+            self._spare.prepare(self._start)
 
     def wait_until_ready(self) -> None:
         """Shows a judge that cannot start before an agent has spent anything on it."""
+        if self.keeps_spare:
+            self._with_retries(lambda: self._spare.prove(self._start))
 
-        def started_spare() -> None:
-            if (spare := self._ensure_spare()) and spare.exception():
-                self._spare = None
-                spare.result()
-
-        self._with_retries(started_spare)
-
-    def _ensure_spare(self, delay_s: float = 0.0) -> Future[JudgeSandbox] | None:
-        with self._lock:
-            if self.keeps_spare and not self._spare and not self._closed.is_set():
-                self._spare = self._background.submit(self._start, None, delay_s)
-            return self._spare
-
-    def _start(self, image: str | None, delay_s: float = 0.0) -> JudgeSandbox:
+    def _start(self, image: str | None = None, delay_s: float = 0.0) -> JudgeSandbox:
         if self._closed.wait(delay_s):
             raise Halted
         spec = dataclasses.replace(self._spec, image=image)
@@ -86,8 +76,7 @@ class Judge:
         raise JudgeError(f"the judge broke {len(RETRY_PAUSES_S)} times: {failure}") from failure
 
     def _evaluate_once(self, snapshot: Snapshot, round_name: str, image: str | None) -> Evaluation:
-        with self._lock:
-            spare, self._spare = self._spare, None
+        spare = self._spare.take()
         sandbox = spare.result() if spare else self._start(image)
         try:
             with self._lock:
@@ -96,7 +85,8 @@ class Judge:
                 self._busy.add(sandbox)
             return sandbox.evaluate(snapshot, self._store, round_name)
         finally:
-            self._ensure_spare(_YIELD_S)
+            if self.keeps_spare:
+                self._spare.prepare(lambda: self._start(delay_s=_YIELD_S))
             with self._lock:
                 self._busy.discard(sandbox)
                 if not (closed := self._closed.is_set()):
@@ -106,6 +96,7 @@ class Judge:
 
     def abort(self) -> None:
         """Cuts short any evaluation, and starts no other."""
+        self._spare.close()
         with self._lock:
             self._closed.set()
             busy = list(self._busy)
@@ -115,9 +106,7 @@ class Judge:
     def close(self) -> None:
         """What cannot be removed now is left for the reaper."""
         self.abort()
-        with self._lock:
-            spare, self._spare = self._spare, None
-        if spare and not spare.exception():
+        if (spare := self._spare.take()) and not spare.exception():
             _discard(spare.result())
         self._background.shutdown()
 

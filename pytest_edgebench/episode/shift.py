@@ -11,7 +11,7 @@ from pytest_edgebench.agents.continuation import drive
 from pytest_edgebench.agents.protocol import ModelEndpoint
 from pytest_edgebench.agents.registry import agent_for
 from pytest_edgebench.episode import limits
-from pytest_edgebench.episode.capped_log import CappedLog
+from pytest_edgebench.episode.capped_log import CappedLog, last_words
 from pytest_edgebench.episode.checkpoint import Checkpoints, checkpoint_interval
 from pytest_edgebench.episode.context import EpisodeContext
 from pytest_edgebench.episode.desk import Desk
@@ -125,7 +125,7 @@ class Shift:
         if code and self._did_nothing(workspace):
             raise AgentError(
                 f"the agent exited with code {code}, having changed and submitted nothing: "
-                + (one_line(self._end_of_log(), 400) or "it printed nothing")
+                + (last_words(context.folder.agent_log, 400) or "it printed nothing")
             )
         context.journal.append("agent_done", at_s=context.clock.now(), exit_code=code)
 
@@ -185,12 +185,6 @@ class Shift:
             }
         except Refusal:
             return False
-
-    def _end_of_log(self) -> str:
-        path = self._context.folder.agent_log
-        with path.open("rb") as file:
-            file.seek(max(0, path.stat().st_size - 400))
-            return file.read().decode(errors="replace")
 
     def close(self, *, in_haste: bool) -> None:
         """Removes the sandbox, unless it holds work that could not be saved in a checkpoint."""

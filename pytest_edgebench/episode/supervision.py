@@ -11,6 +11,7 @@ from pytest_edgebench.episode.context import EpisodeContext
 from pytest_edgebench.episode.session import AgentSession
 from pytest_edgebench.errors import Halted, SandboxError
 from pytest_edgebench.sandboxes.protocol import Sandbox, State
+from pytest_edgebench.threads import in_thread
 
 STATE_POLL_S = 3.0
 # An engine that is silent for this long has lost its agent too: see `sandboxes.lease`.
@@ -118,17 +119,3 @@ class Supervisor:
             if self._context.halt.event.wait(1):
                 raise Halted
         raise SandboxError("the work sandbox died: it was killed, or its engine was restarted")
-
-
-def in_thread(work: Callable[[], int]) -> Future[int]:
-    """Not a pool's thread, which would keep the process from exiting while an agent hangs."""
-    outcome: Future[int] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:  # noqa: BLE001  (`result` raises it again)
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return outcome

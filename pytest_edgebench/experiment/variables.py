@@ -29,7 +29,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[object], object]]] = {
     "SFORGE_WORK_CPU_LIMIT": ("work_cpus", values.cpus),
     "SFORGE_WORK_MEM_LIMIT": ("work_memory", values.memory),
 }
-_READ_ELSEWHERE = (MODEL, _CACHE_OPT, "SFORGE_K8S_KUBECONFIG")
+_READ_ELSEWHERE = (MODEL, _CACHE_OPT, "SFORGE_BLOB_URL", "SFORGE_K8S_KUBECONFIG")
 _WITHOUT_EFFECT = (
     "SFORGE_APT_MIRROR_URL",
     "SFORGE_E2B_SANDBOX_TTL",

@@ -43,8 +43,10 @@ class Bystander:
         if not self._is_named(file_path) or not _looks_like_a_task(file_path):
             return None
         from pytest_edgebench.plugin.listing import list_task
+        from pytest_edgebench.task.scanning import is_meant_as_task
 
-        return list_task(file_path, parent)
+        # The editors' schema has a task's words too.
+        return list_task(file_path, parent) if is_meant_as_task(file_path) else None
 
     def _is_named(self, path: Path) -> bool:
         if self._config.args_source != pytest.Config.ArgsSource.ARGS:

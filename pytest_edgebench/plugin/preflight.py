@@ -12,7 +12,7 @@ from pytest_edgebench.agents.registry import agent_for
 from pytest_edgebench.episode.plan import EpisodePlan, check_variables
 from pytest_edgebench.errors import AgentError, InputError, SandboxError
 from pytest_edgebench.plugin import model_check
-from pytest_edgebench.plugin.resuming import check_same_run
+from pytest_edgebench.plugin.resuming import check_no_twin, check_same_run
 from pytest_edgebench.plugin.run import Run
 from pytest_edgebench.results import EpisodeResult
 from pytest_edgebench.runs.plan import RunPlan
@@ -92,6 +92,8 @@ def _prepare_sandboxes(
         if pinned:  # its containers may hold work, so nothing is written off
             raise
         return None, {plan.folder: str(error) for plan in plans}
+    if pinned:
+        check_no_twin(run.folder, run.id, choice.backend)
     run.say(f"edgebench: sandbox {choice}")
     return choice.backend, {
         plan.folder: f"{plan.task.id}: {choice.problems[plan.task.id]}"

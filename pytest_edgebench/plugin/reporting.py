@@ -76,12 +76,14 @@ class Reporting:
     def write_interim(self) -> None:
         """So that a run which is killed outright still leaves reports, and never green ones."""
         from pytest_edgebench.reports.document import build_report
+        from pytest_edgebench.reports.html import load_templates
 
         report = build_report(self._run_plan.run, self._episodes())
         cases = {nodeid: junit.Case(nodeid) for nodeid in self._planned} | self._cases.copy()
         with contextlib.suppress(OSError):
             atomic.write_json(self._run.folder.report, report)
             self._write_junit(report, list(cases.values()))
+        load_templates()
 
     def finish(self) -> None:
         from pytest_edgebench.reports.document import build_report

@@ -9,6 +9,7 @@ from pytest_edgebench.errors import InputError
 from pytest_edgebench.runs.folder import RunFolder
 from pytest_edgebench.runs.journal import JournalReader
 from pytest_edgebench.runs.plan import RunPlan
+from pytest_edgebench.sandboxes.protocol import Backend
 
 # Each of these bears on what an agent can score. The rest, such as a cost cap, may change.
 _FIXED = """model label agent agent_cmd effort continue_mode stop_hook provider env budget repeats
@@ -40,6 +41,17 @@ def check_same_run(folder: RunFolder, earlier: RunPlan, plans: list[EpisodePlan]
             f"this run cannot be resumed with other settings: {'; '.join(changes.values())}",
             file=folder.path,
             fix="Repeat its own command, or start a new run in another folder.",
+        )
+
+
+def check_no_twin(folder: RunFolder, run_id: str, backend: Backend) -> None:
+    """A copy of a run folder has the original's id, and would take over its sandboxes."""
+    origin = backend.runs().get(run_id)
+    if origin and RunFolder(origin).is_live() and not origin.samefile(folder.path):
+        raise InputError(
+            f"this is a copy of the run in {origin}, which is still going",
+            file=folder.path,
+            fix="Wait for that run to end, or stop it.",
         )
 
 

@@ -12,6 +12,7 @@ import pytest
 from pytest_edgebench.errors import InputError
 from pytest_edgebench.frozen_suite import read_suite
 from pytest_edgebench.results import EpisodeResult
+from pytest_edgebench.text import some_of
 
 if TYPE_CHECKING:
     from pytest_edgebench.plugin.run import Run
@@ -35,7 +36,6 @@ class Suite:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_edgebench_run_start(self, run: Run) -> None:
-        from pytest_edgebench.analysis.gate.pairing import some_of
         from pytest_edgebench.reports.gate_suite import cost_lines
 
         plans = [(plan, self._entries[plan.task.id]) for plan in run.plans]

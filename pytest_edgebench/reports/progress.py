@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from pytest_edgebench import scoring
+from pytest_edgebench.reports import figures
 from pytest_edgebench.runs.folder import RunFolder
 from pytest_edgebench.runs.journal import JournalReader
 from pytest_edgebench.runs.plan import RunPlan
@@ -68,21 +69,17 @@ def progress_lines(standings: list[Standing], listed: list[Standing]) -> list[st
     order = ("completed", "running", "pending", "error", "interrupted")
     summary = ", ".join(f"{counts[status]} {status}" for status in order if counts[status])
     if costs := [each.cost_usd for each in standings if each.cost_usd is not None]:
-        summary += f"; {_dollars(sum(costs))} spent"
+        summary += f"; {figures.dollars(sum(costs))} spent"
     rows = [
         [
             each.nodeid.partition("::")[2],
             each.doing[:60] if each.status == "running" else each.status,
             f"{format_duration(int(each.elapsed_s))} of {format_duration(each.budget_s)}",
-            "-" if each.best_score is None else f"{each.best_score:.1f}",
+            figures.points(each.best_score),
             str(each.submissions),
-            _dollars(each.cost_usd),
+            figures.dollars(each.cost_usd),
         ]
         for each in listed
     ]
     header = ["episode", "state", "time", "best", "submissions", "cost"]
     return [summary, *(table(header, rows, text_columns=2) if rows else ())]
-
-
-def _dollars(amount: float | None) -> str:
-    return "-" if amount is None else f"${amount:,.2f}"

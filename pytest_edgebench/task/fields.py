@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class Shape(BaseModel):
     """`null` is the same as leaving a key out. Unknown keys pass, unless they look misspelt."""
 
-    model_config = ConfigDict(allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

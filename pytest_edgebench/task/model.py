@@ -125,6 +125,10 @@ class Task:
     def game_mode(self) -> bool:
         return self.game_server_cmd is not None
 
+    def takes_submissions(self, iterate: bool) -> bool:
+        """Whether the workspace is graded before the end."""
+        return not self.game_mode and (iterate or not self.final_only)
+
     @property
     def private_folders(self) -> tuple[Path, ...]:
         """Host folders that the agent must not see."""

@@ -45,6 +45,10 @@ def scan(path: Path) -> Found:
     return Found(tuple(sorted(files, key=str)), frozenset(map(Path, owners)))
 
 
+def is_meant_as_task(file: Path) -> bool:
+    return file.name == FOLDER_TASK_FILE or _own_folders(str(file)) is not None
+
+
 def _walk(top: str) -> dict[str, list[str]]:
     tasks: dict[str, list[str]] = {}
     owned: set[str] = set()

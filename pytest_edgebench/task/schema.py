@@ -5,6 +5,10 @@
 
 from __future__ import annotations
 
+import ast
+import json
+from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -192,6 +196,25 @@ class TaskJson(Shape):
 
 
 def task_json_schema() -> dict[str, Any]:
-    schema = TaskJson.model_json_schema()
+    """What `task.schema.json` holds. `python -m pytest_edgebench.task.schema` prints it anew."""
+    schema, docstrings = TaskJson.model_json_schema(), _field_docstrings()
+    for name, part in {"TaskJson": schema, **schema["$defs"]}.items():
+        for field, entry in part["properties"].items():
+            entry["description"] = docstrings.get((name, field)) or docstrings["SideJson", field]
     schema["properties"]["$schema"] = {"type": "string", "description": "This schema, for editors."}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
+
+
+def _field_docstrings() -> dict[tuple[str, str], str]:
+    """By class and field. pydantic can read them too, but would at every worker's start."""
+    return {
+        (shape.name, ast.unparse(field.target)): ast.literal_eval(docstring.value)
+        for shape in ast.parse(Path(__file__).read_bytes()).body
+        if isinstance(shape, ast.ClassDef)
+        for field, docstring in pairwise(shape.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(docstring, ast.Expr)
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(task_json_schema(), indent=2))

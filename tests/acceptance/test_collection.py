@@ -46,6 +46,7 @@ def test_an_item_per_model_and_repeat_longest_first_and_nothing_else(project):
 def test_without_a_model_a_named_task_is_skipped_and_no_other_is_seen(project):
     project.add_task()
     project.write("tests/job.json", '{"task_id": 7}')
+    project.write("tasks/task.schema.json", project.edgebench("new", "--schema").output)
     assert project.pytest().code == pytest.ExitCode.NO_TESTS_COLLECTED
     outcome = project.pytest("tasks", "tests", "-rs")
     assert outcome.code == 0 and "1 skipped" in outcome.output

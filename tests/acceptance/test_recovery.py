@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -69,6 +70,9 @@ def test_after_kill_9_the_agent_stops_and_a_resume_reattaches(project, engine, w
     container = work_container(engine, project)
     assert "another process" in project.pytest(*options, "--edgebench-resume").output
     assert "is going" in project.edgebench("clean", project.out).output
+    copy = shutil.copytree(project.out, project.path / "copy")
+    refused = project.pytest(*options, "--edgebench-resume", f"--edgebench-out={copy}")
+    assert refused.code == 4 and "is a copy of the run" in refused.output
     running.kill()
 
     def agent_is_dead():

@@ -129,6 +129,10 @@ def test_it_sees_neither_the_hosts_files_nor_a_network(sandbox, kind, spec):
         assert sh(sandbox, "tail -n +2 /proc/net/route") == ""
 
 
+def test_localhost_has_its_name_without_a_network(sandbox):
+    assert "127.0.0.1" in run(sandbox, "getent ahostsv4 localhost")[1]
+
+
 def test_limits_are_set_in_containers(sandbox, kind):
     if kind in ("plain", "bubblewrap"):
         assert not sandbox.lapsed()

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from pytest_edgebench.authoring.scaffold import schema_text
 from pytest_edgebench.errors import InputError
 from pytest_edgebench.task.discovery import load_task
 from pytest_edgebench.task.images import DEFAULT_IMAGE
@@ -170,3 +171,17 @@ def test_the_schema_describes_every_field():
     for shape in (schema, *schema["$defs"].values()):
         assert all(field["description"] for field in shape["properties"].values())
     assert schema["required"] == ["task_id", "work", "judge"]
+
+
+def test_the_schema_that_ships_is_current():
+    """Write it anew with `python -m pytest_edgebench.task.schema`."""
+
+    def fields(schema):
+        # How a type is spelled differs between releases of pydantic.
+        return {
+            (shape["title"], name): (field["description"], field.get("default"))
+            for shape in (schema, *schema["$defs"].values())
+            for name, field in shape["properties"].items()
+        }
+
+    assert fields(json.loads(schema_text())) == fields(task_json_schema())

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
-from concurrent.futures import Future, wait
 from pkgutil import resolve_name
 
 from pytest_edgebench import __version__
@@ -12,6 +10,7 @@ from pytest_edgebench.agents.protocol import Installation, Session
 from pytest_edgebench.agents.react.conversation import Action, Answer, CallFailed, Conversation
 from pytest_edgebench.agents.react.memory import Memory, clip, notes_path
 from pytest_edgebench.agents.turn import nudge
+from pytest_edgebench.agents.waiting import until_halted
 from pytest_edgebench.errors import AgentError
 from pytest_edgebench.providers import wire_for
 from pytest_edgebench.settings import Settings
@@ -117,9 +116,8 @@ class React:
         attempts = 0
         while True:
             try:
-                return _interruptibly(conversation, session)
+                return until_halted(session, conversation.ask)
             except CallFailed as error:
-                session.sleep(0)  # the gateway refuses calls once the episode is halted
                 session.log(f"[react] {one_line(str(error), 500)}\n")
                 attempts += 1
                 if self._adapt(conversation, error):
@@ -149,20 +147,3 @@ def _connect(session: Session) -> Conversation:
     kind = resolve_name(f"{__package__}.{_CONVERSATIONS[wire_for(session.settings)]}")
     conversation: Conversation = kind(session.model, session.settings)
     return conversation
-
-
-def _interruptibly(conversation: Conversation, session: Session) -> Answer:
-    """A reply can take minutes, and the episode must be able to halt meanwhile."""
-    future: Future[Answer] = Future()
-
-    def ask() -> None:
-        try:
-            future.set_result(conversation.ask())
-        except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
-            future.set_exception(error)
-
-    session.sleep(0)
-    threading.Thread(target=ask, name="react", daemon=True).start()
-    while not wait([future], timeout=0.2).done:
-        session.sleep(0)
-    return future.result()

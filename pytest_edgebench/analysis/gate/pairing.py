@@ -13,7 +13,7 @@ import numpy as np
 from pytest_edgebench.analysis.gate.permutation import Design
 from pytest_edgebench.analysis.gate.readings import LATENESS, is_finished, score_at, spent_at
 from pytest_edgebench.analysis.tracks import Floats, Track, by_task
-from pytest_edgebench.text import count_of
+from pytest_edgebench.text import some_of
 
 MISSING = "missing from the candidate"
 UNFINISHED = "errored or interrupted"
@@ -64,11 +64,6 @@ class Pairing:
     @property
     def notes(self) -> list[str]:
         return [f"{remark}: {some_of(tasks)}." for remark, tasks in self.remarks.items()]
-
-
-def some_of(tasks: Sequence[str], most: int = 8) -> str:
-    rest = f" and {count_of(len(tasks) - most, 'other')}" if len(tasks) > most else ""
-    return ", ".join(tasks[:most]) + rest
 
 
 def pair_up(

@@ -12,6 +12,7 @@ from pytest_edgebench.analysis.names import find_model
 from pytest_edgebench.analysis.sources import leaderboard, report, score_csv, sforge
 from pytest_edgebench.analysis.sources.source import Source
 from pytest_edgebench.analysis.tracks import Track, by_model
+from pytest_edgebench.baselines import split_source
 from pytest_edgebench.errors import InputError
 from pytest_edgebench.runs.folder import RunFolder
 from pytest_edgebench.textfiles import read_text
@@ -24,14 +25,10 @@ _KINDS = "Name a report.json, a run folder, an SForge run, the leaderboard READM
 
 def read_source(name: str | PathLike[str]) -> Source:
     """`FILE#MODEL` keeps one model."""
-    text = str(name)
-    if Path(text).exists():
-        return _read(Path(text))
-    # Both the path and the model may hold a `#` of their own.
-    for cut in reversed([index for index, letter in enumerate(text) if letter == "#"]):
-        if cut and Path(text[:cut]).exists():
-            return _only(_read(Path(text[:cut])), text[cut + 1 :])
-    raise InputError("there is no such file or folder", file=text, fix=_KINDS)
+    if (found := split_source(str(name))) is None:
+        raise InputError("there is no such file or folder", file=name, fix=_KINDS)
+    path, model = found
+    return _only(_read(path), model) if model else _read(path)
 
 
 def pooled(sources: Sequence[Source]) -> list[Track]:

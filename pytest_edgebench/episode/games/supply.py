@@ -6,12 +6,12 @@ import contextlib
 import dataclasses
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from pytest_edgebench.episode.context import EpisodeContext
 from pytest_edgebench.episode.games.server import GameServer
-from pytest_edgebench.episode.judge import RETRY_PAUSES_S
+from pytest_edgebench.episode.spare import RETRY_PAUSES_S, Spare
 from pytest_edgebench.errors import Halted, JudgeError, SandboxError
 from pytest_edgebench.text import one_line
 
@@ -25,7 +25,7 @@ class Supply:
         self._spec = dataclasses.replace(context.spec("judge"), cancelled=self._is_cancelled)
         self._background = ThreadPoolExecutor(4, "game")
         self._lock = threading.Lock()
-        self._spare: Future[GameServer] | None = None
+        self._spare = Spare[GameServer](self._background)
         self._live: set[GameServer] = set()
 
     def _is_cancelled(self) -> bool:
@@ -33,19 +33,7 @@ class Supply:
 
     def wait_until_ready(self) -> None:
         """Shows a server that cannot start before an agent has spent anything on it."""
-
-        def started_spare() -> None:
-            if (spare := self._ensure_spare()) and spare.exception():
-                self._spare = None
-                spare.result()
-
-        self.with_retries(started_spare)
-
-    def _ensure_spare(self) -> Future[GameServer] | None:
-        with self._lock:
-            if not self._spare and not self._closed.is_set():
-                self._spare = self._background.submit(self._start)
-            return self._spare
+        self.with_retries(lambda: self._spare.prove(self._start))
 
     def _start(self) -> GameServer:
         server = GameServer(self._context, self._context.backend.create(self._spec))
@@ -60,10 +48,9 @@ class Supply:
         return server
 
     def take(self) -> GameServer:
-        with self._lock:
-            spare, self._spare = self._spare, None
+        spare = self._spare.take()
         server = spare.result() if spare else self._start()
-        self._ensure_spare()
+        self._spare.prepare(self._start)
         return server
 
     def with_retries(self, attempt: Callable[[], T]) -> T:
@@ -90,6 +77,7 @@ class Supply:
 
     def stop(self) -> None:
         """No server starts any more. Those that were handed out go on."""
+        self._spare.close()
         with self._lock:
             self._closed.set()
 

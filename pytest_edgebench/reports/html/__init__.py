@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,13 @@ def render_page(
     )
 
 
+def load_templates() -> None:
+    """Ahead of need, so that a run's end does not wait for them."""
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__name__),

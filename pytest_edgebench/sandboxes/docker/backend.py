@@ -119,6 +119,8 @@ class DockerBackend:
                     entrypoint=first_process(IDLE_S),
                     command=[],
                     hostname="localhost",  # sudo complains of any name that it cannot resolve
+                    # Setting up even the network `none` is two thirds of the cost of a start.
+                    network_disabled=not spec.side.internet,
                     labels=self._labels(spec),
                     healthcheck={"Test": ["NONE"]},
                     host_config=self._host_config(spec, image),

@@ -12,6 +12,7 @@ from pathlib import Path
 import docker
 
 from pytest_edgebench.locks import machine_lock
+from pytest_edgebench.sandboxes.bundle_archive import add_bundle
 from pytest_edgebench.sandboxes.docker.engine import create_container, remove_container
 
 BUNDLE_LABEL = "edgebench.bundle"
@@ -44,15 +45,8 @@ def _fill(
     try:
         with tempfile.TemporaryFile() as file:
             with tarfile.open(fileobj=file, mode="w") as archive:
-                archive.add(folder.resolve(), ".", filter=_readable_by_all)
+                add_bundle(archive, folder)
             file.seek(0)
             api.put_archive(carrier, "/bundle", file)
     finally:
         remove_container(api, carrier)
-
-
-def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    entry.uid = entry.gid = 0
-    entry.uname = entry.gname = ""
-    entry.mode = 0o755 if entry.mode & 0o100 else 0o644
-    return entry

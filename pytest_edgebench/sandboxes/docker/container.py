@@ -26,6 +26,10 @@ from pytest_edgebench.sandboxes.protocol import Process, State
 
 _EXIT_WAIT_S = 5
 _NOBODY = "65534:65534"
+# The engine leaves this file empty where it sets up no network. Root always has the first command.
+_NAME_LOCALHOST = r"""[[ -e /etc/hosts && $(</etc/hosts) == *localhost* ]] ||
+    printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >>/etc/hosts
+"""
 
 
 class Container:
@@ -52,7 +56,8 @@ class Container:
     ) -> Process:
         # Output that arrives with the reply's headers would be lost in the SDK's buffer, so the
         # script waits for our word.
-        command = ["bash", "-c", f"read -r _ || exit; {script}"]
+        first = _NAME_LOCALHOST if user == "root" else ""
+        command = ["bash", "-c", f"read -r _ || exit; {first}{script}"]
         with engine_errors("run a command"):
             exec_id = self._api.exec_create(
                 self.handle,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import http.client
-import os
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -14,13 +13,9 @@ from pathlib import Path
 
 from pytest_edgebench.atomic import replacing
 from pytest_edgebench.errors import SandboxError
-from pytest_edgebench.locks import private_temp_dir
 from pytest_edgebench.sandboxes.protocol import Progress
 from pytest_edgebench.task.model import Blob
-
-
-def _blob_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgebench" / "blobs"
+from pytest_edgebench.user_folders import cache_folder, private_temp_dir
 
 
 @contextmanager
@@ -64,7 +59,7 @@ def blob_file(blob: Blob, context: Path | None, progress: Progress) -> Path:
             f"The blob {blob.path} is missing from {context}, and has no HTTP address. "
             "Put the file there, or set blob_url in benchmark.toml."
         )
-    cached = _blob_folder() / hashlib.sha256(blob.sha256.lower().encode()).hexdigest()
+    cached = cache_folder() / "blobs" / hashlib.sha256(blob.sha256.lower().encode()).hexdigest()
     with one_at_a_time(f"the blob {blob.sha256}", progress):
         if not cached.is_file() or _sha256(cached) != blob.sha256.lower():
             progress(f"downloading {blob.path}")

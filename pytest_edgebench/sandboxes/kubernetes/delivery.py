@@ -16,6 +16,7 @@ from pathlib import Path
 from pytest_edgebench.atomic import replacing
 from pytest_edgebench.errors import SandboxError
 from pytest_edgebench.locks import machine_lock
+from pytest_edgebench.sandboxes.bundle_archive import add_bundle
 from pytest_edgebench.sandboxes.command import send
 from pytest_edgebench.sandboxes.kubernetes.channel import Channel
 from pytest_edgebench.sandboxes.kubernetes.cluster import Cluster, Resource
@@ -118,11 +119,5 @@ def _packed(run_id: str, folder: Path) -> Path:
     with machine_lock(f"kubernetes-bundle-{identity}"):
         if not path.exists():
             with replacing(path) as file, tarfile.open(None, "w:gz", file, compresslevel=3) as tar:
-                for entry in sorted(folder.iterdir()):
-                    tar.add(entry, entry.name, filter=_readable_by_all)
+                add_bundle(tar, folder)
     return path
-
-
-def _readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    entry.mode = 0o755 if entry.mode & 0o100 else 0o644
-    return entry

@@ -1,0 +1,23 @@
+"""Where this user's processes keep what they share."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+from pytest_edgebench.errors import SandboxError
+
+
+def cache_folder() -> Path:
+    """For downloads, which outlast a run."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgebench"
+
+
+def private_temp_dir() -> Path:
+    """For locks and for local sandboxes."""
+    folder = Path(tempfile.gettempdir()).resolve() / f"edgebench-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise SandboxError(f"{folder} belongs to another user; set TMPDIR to a folder of your own")
+    return folder
