@@ -11,6 +11,7 @@ from pytest_edgebench.agents.continuation import drive
 from pytest_edgebench.agents.protocol import ModelEndpoint
 from pytest_edgebench.agents.registry import agent_for
 from pytest_edgebench.episode import limits
+from pytest_edgebench.episode.admission import turn_to_start
 from pytest_edgebench.episode.capped_log import CappedLog, last_words
 from pytest_edgebench.episode.checkpoint import Checkpoints, checkpoint_interval
 from pytest_edgebench.episode.context import EpisodeContext
@@ -44,13 +45,16 @@ class Shift:
 
     def run(self) -> None:
         context, history = self._context, self._history
-        if not context.task.game_mode:
-            self._rounds.judge.warm_up()
-        workspace = self._open_sandbox()
         endpoint = Endpoint(context)
-        with contextlib.closing(Tunnel(workspace.sandbox, endpoint.serve)) as tunnel:
-            prompt = build_prompt(context, workspace.sandbox.cwd)
-            self._set_up(workspace, prompt, tunnel.port())
+        with ExitStack() as stack:
+            with turn_to_start() if context.backend.name == "docker" else contextlib.nullcontext():
+                if not context.task.game_mode:
+                    self._rounds.judge.warm_up()
+                workspace = self._open_sandbox()
+                tunnel = Tunnel(workspace.sandbox, endpoint.serve)
+                stack.callback(tunnel.close)
+                prompt = build_prompt(context, workspace.sandbox.cwd)
+                self._set_up(workspace, prompt, tunnel.port())
             if not history.agent_done:
                 self._rounds.judge.wait_until_ready()
                 endpoint.url = f"http://127.0.0.1:{tunnel.port()}"
