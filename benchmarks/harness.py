@@ -1,7 +1,7 @@
 """The harness's own cost in time and memory, as ratios measured in one run.
 
 eval "$(.ci/rigs/docker)" "$(.ci/rigs/sforge)"
-python -m benchmarks.harness [sforge] [schedule] [unrelated] [memory] [growth]
+python -m benchmarks.harness [sforge] [schedule] [unrelated] [memory] [react] [growth]
 """
 
 import argparse
@@ -14,10 +14,12 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from benchmarks import versus_sforge
+from pytest_edgebench.providers import PROVIDERS
 from pytest_edgebench.results import EpisodeResult
 from pytest_edgebench.runs.folder import RunFolder
 from pytest_edgebench.runs.plan import RunPlan
 from tests.support.project import Project, as_agent, wait_for
+from tests.support.scripted_model import ScriptedModel, commands
 
 
 def seconds_of(project, *command):
@@ -46,6 +48,12 @@ def unrelated(project):
     yield "unrelated run, as a multiple of one without the plugin", with_s / without_s, 1.1
 
 
+def worker_mb(running):
+    worker = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()[0]
+    status = Path(f"/proc/{worker}/status").read_text()
+    return int(status.partition("VmRSS:")[2].split()[0]) * 1024 / 1e6
+
+
 def memory(project):
     project.add_task(budget="5h")
     agent = as_agent("for ((n = 0; ; n++)); do echo $n >answer; edgebench-submit; done", "docker")
@@ -53,14 +61,29 @@ def memory(project):
     sizes = []
     for count in (100, 1000):
         wait_for(lambda: list(project.out.glob(f"episodes/*/submissions/agent-{count}")), 3600)  # noqa: B023
-        worker = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()[0]
-        status = Path(f"/proc/{worker}/status").read_text()
-        sizes.append(int(status.partition("VmRSS:")[2].split()[0]) * 1024 / 1e6)
+        sizes.append(worker_mb(running))
     print(
         f"a worker's resident memory: {sizes[0]:.1f} MB at 100 submissions, {sizes[1]:.1f} at 1,000"
     )
     yield "memory per episode, in MB", max(sizes), 80
     yield "memory at 1,000 submissions, as a multiple of that at 100", sizes[1] / sizes[0], 1.05
+
+
+def react(project):
+    """Unlike the other agents, this one lives in the worker, with its provider's SDK."""
+    project.add_task(budget="5h")
+    for provider in PROVIDERS:
+        project.out = project.path / provider
+        with ScriptedModel(commands(*["edgebench-submit"] * 20, "sleep 600")) as model:
+            project.env["EDGEBENCH_API_KEY"] = model.key
+            running = project.start_pytest(
+                *("--edgebench-model=gpt-4o", f"--edgebench-provider={provider}", "-n", "1"),
+                *(f"--edgebench-api-base={model.url}", "--edgebench-sandbox=docker"),
+            )
+            wait_for(lambda: list(project.out.glob("episodes/*/submissions/agent-20")), 300)
+            print(f"a worker with react on {provider}: {worker_mb(running):.0f} MB")
+            project.close()
+    return ()
 
 
 def write_run(folder, submissions):
@@ -101,7 +124,7 @@ def growth(project):
 
 PARTS = {
     "sforge": versus_sforge.measure,
-    **{part.__name__: part for part in (schedule, unrelated, memory, growth)},
+    **{part.__name__: part for part in (schedule, unrelated, memory, react, growth)},
 }
 
 

@@ -130,7 +130,7 @@ def test_it_sees_neither_the_hosts_files_nor_a_network(sandbox, kind, spec):
 
 
 def test_localhost_has_its_name_without_a_network(sandbox):
-    assert "127.0.0.1" in run(sandbox, "getent ahostsv4 localhost")[1]
+    assert "localhost" in run(sandbox, "getent hosts 127.0.0.1")[1]
 
 
 def test_limits_are_set_in_containers(sandbox, kind):
