@@ -32,7 +32,7 @@ def connect() -> docker.DockerClient:
     try:
         return docker.from_env(timeout=API_TIMEOUT_S, max_pool_size=32)
     except ENGINE_ERRORS as error:
-        raise SandboxError("no Docker engine answers (start one, or set DOCKER_HOST)") from error
+        raise SandboxError("no Docker engine answers: start one, or set DOCKER_HOST") from error
 
 
 def create_container(api: docker.APIClient, name: str, **config: Any) -> None:
