@@ -114,6 +114,10 @@ def _quantity(parse: Callable[[Any], float]) -> BeforeValidator:
     return BeforeValidator(parse, json_schema_input_type=float | str)
 
 
+def tidy_title(text: str) -> str:
+    return " ".join(normalize("NFC", text).split())
+
+
 def _enough_memory(size: int) -> int:
     if size < 6 * 2**20:
         raise InputError(f"{size} bytes is too little", fix="Give a unit, as in 512m or 16g.")
@@ -127,7 +131,7 @@ def _no_flag(value: object) -> object:
 
 
 Text = Annotated[str, AfterValidator(_text)]
-Title = Annotated[Text, AfterValidator(lambda text: " ".join(normalize("NFC", text).split()))]
+Title = Annotated[Text, AfterValidator(tidy_title)]
 Score = Annotated[float, Field(ge=0, le=100), BeforeValidator(_no_flag)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_no_flag)]
 Cpus = Annotated[float, Field(gt=0), BeforeValidator(_no_flag)]

@@ -14,7 +14,7 @@ from pytest_edgebench.errors import InputError
 from pytest_edgebench.results import ScoreRules
 from pytest_edgebench.task.categories import markers_of
 from pytest_edgebench.task.digest import folder_hash
-from pytest_edgebench.task.fields import validate
+from pytest_edgebench.task.fields import tidy_title, validate
 from pytest_edgebench.task.harbor_toml import Agent, Environment, HarborToml, unsupported
 from pytest_edgebench.task.images import image_name, read_dockerfile
 from pytest_edgebench.task.instruction import read_instruction
@@ -46,7 +46,7 @@ def load_harbor_task(file: Path, data: dict[str, Any]) -> Task:
     separate = verifier.environment is not None or verifier.environment_mode == "separate"
     work = _side(environment, spec.agent, _image(folder, "environment", environment.docker_image))
     work = replace(work, files=_loose_files(folder, environment))
-    category = spec.metadata.category if isinstance(spec.metadata.category, str) else ""
+    category = tidy_title(spec.metadata.category) if isinstance(spec.metadata.category, str) else ""
     paths, exclude = _artifacts(spec)
     return Task(
         id=re.sub(r"[^\w.+-]+", "-", folder.name),
@@ -57,7 +57,7 @@ def load_harbor_task(file: Path, data: dict[str, Any]) -> Task:
         judge=_judge(spec, folder, work, separate),
         rules=_RULES,
         name=folder.name,
-        category=category.strip(),
+        category=category,
         markers=markers_of(category, internet=work.internet, own=["harbor"]),
         base_image=environment.docker_image or "Dockerfile",
         needs_image=True,

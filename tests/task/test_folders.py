@@ -146,3 +146,8 @@ def test_edgebench_layout_refusals(project, old, new, message):
     file.write_text(file.read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         load_task(file)
+
+
+def test_a_harbor_category_with_decomposed_accents_is_the_same_category(project):
+    task = load_task(harbor_task(project, toml='[metadata]\ncategory = " cafe\u0301"'))
+    assert task.category == "caf\u00e9"

@@ -9,6 +9,7 @@ import unicodedata
 _MISSING = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '])\d{3}(\1\d{3})*([.,]\d+)?", re.ASCII)
+_DOUBTFUL = re.compile(r"[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
 _UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -33,6 +34,18 @@ def number(cell: str) -> float:
     if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text)):
         raise ValueError("is not a number")
     return value
+
+
+def doubtful_sign(cell: str) -> str | None:
+    """The comma of `1,234` or the point of `1.234`, which may part either decimals or thousands."""
+    found = _DOUBTFUL.fullmatch(cell.strip())
+    return found[1] if found else None
+
+
+def decimal_sign(cell: str) -> str | None:
+    """The sign before the number's decimals, where the cell leaves no doubt of it."""
+    found = None if doubtful_sign(cell) else re.fullmatch(r"\s*\d*([.,])\d+\s*", cell)
+    return found[1] if found else None
 
 
 def count(cell: str) -> float:

@@ -63,9 +63,9 @@ def records(path: Path, text: str, required: Sequence[str]) -> Iterator[Record]:
 
 
 def _is_filler(row: list[str], header: list[str]) -> bool:
-    """An empty row, a comment, or the header again where two files were joined."""
+    """An empty row, a comment, a Markdown fence, or the header again in joined files."""
     filled = [cell for cell in row if cell.strip()]
-    if not filled or (len(filled) == 1 and filled[0].startswith("#")):
+    if not filled or (len(filled) == 1 and filled[0].startswith(("#", "```"))):
         return True
     return column_name(row[0]) == header[0] and [column_name(cell) for cell in row] == header
 

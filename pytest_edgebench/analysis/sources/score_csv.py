@@ -15,6 +15,7 @@ from pytest_edgebench.errors import InputError
 from pytest_edgebench.units import parse_duration
 
 _MOST_HOURS = 1e6
+_DECIMAL_COLUMNS = ("hours", "score", "cost_usd")
 _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
@@ -24,8 +25,13 @@ _TRUTH = {
 def read(path: Path, text: str) -> Source:
     rows = []
     lines: dict[tuple[str, str, int, float, str], int] = {}
+    doubtful: dict[int, Record] = {}
+    signs: set[str | None] = set()
     for record in records(path, text, REQUIRED):
         row = _row(record)
+        signs |= {cells.decimal_sign(record.cells.get(name, "")) for name in _DECIMAL_COLUMNS}
+        if cells.doubtful_sign(_cost_cell(record)):
+            doubtful[len(rows)] = record
         key = (row.model, row.task, row.repeat, row.hours, row.round)
         if lines.setdefault(key, record.line) != record.line:
             raise record.error(
@@ -35,10 +41,28 @@ def read(path: Path, text: str) -> Source:
         rows.append(row)
     if not rows:
         raise InputError("the table has a header, but no rows", file=path)
+    for index, record in doubtful.items():
+        if _parts_thousands(record, signs - {None}):
+            rows[index] = rows[index]._replace(cost_usd=cells.count(_cost_cell(record)))
     warnings = []
     if 0 < max((row.score for row in rows if row.score > 0), default=0) <= 1:
         warnings.append(f"{path.name}: no score is above 1; scores are points out of 100")
     return Source(path, tracks_from(rows), warnings=warnings)
+
+
+def _cost_cell(record: Record) -> str:
+    return record.cells.get("cost_usd", "").replace("$", "")
+
+
+def _parts_thousands(record: Record, decimal_signs: set[str | None]) -> bool:
+    """Of a cost such as `1,234`. The table's other numbers tell which sign is its decimal one."""
+    cell = _cost_cell(record).strip()
+    if len(decimal_signs) == 1:
+        return cells.doubtful_sign(cell) not in decimal_signs
+    if "," in cell:
+        problem = f"'{cell}' may mean {cell.replace(',', '')} or {cell.replace(',', '.')}"
+        raise record.error(problem, "cost_usd", "Write one of those.")
+    return False
 
 
 def _row(record: Record) -> Row:

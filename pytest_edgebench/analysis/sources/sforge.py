@@ -15,6 +15,7 @@ from pytest_edgebench.analysis.tracks import Track, track_of
 from pytest_edgebench.errors import InputError
 from pytest_edgebench.results import EpisodeResult, Submission
 from pytest_edgebench.scoring import best, episode_score, is_success
+from pytest_edgebench.scoring.parsed import finite
 from pytest_edgebench.textfiles import read_json, read_text
 
 _DEEPEST = 6
@@ -208,4 +209,5 @@ def _submission(name: str, at_s: float, entry: dict[str, Any]) -> Submission:
 
 
 def _number(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
+    number = finite(value)
+    return number if number is not None and abs(number) < 1e300 else None

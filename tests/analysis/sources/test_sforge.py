@@ -94,3 +94,11 @@ def test_a_run_without_its_start_is_refused(task):
     (task / "started_at").write_text("2026-12-25T10:57:22\n")
     with pytest.raises(InputError, match="started_at: line 2 is not a Unix time"):
         read_scores(task)
+
+
+def test_numbers_in_quotes_are_numbers(task):
+    before = read_scores(task)
+    for file in task.glob("submissions/*/report.json"):
+        entry = json.loads(file.read_text())
+        edit(file, **{k: str(v) for k, v in entry.items() if type(v) in (int, float)})
+    assert read_scores(task).equals(before)

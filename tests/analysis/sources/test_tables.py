@@ -26,6 +26,7 @@ LAYOUTS = {
     "letter case": CLEAN.replace(HEADER, "Model, TASK ,Hours,Score\n"),
     "semicolons": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
+    "markdown fence": f"```csv\n{CLEAN}```\n",
     "quoted decimal commas": CLEAN.replace("10.5", '"10,5"'),
     "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty cells": CLEAN.replace("\n", ",,\n") + ",,,,,\n",
@@ -157,3 +158,25 @@ def test_a_date_in_a_clear_form_is_read(save, cell):
 def test_a_doubtful_date_is_refused(save, lines, message):
     with pytest.raises(InputError, match=message):
         read_releases(save(f"model,released\n{lines}\n"))
+
+
+@pytest.mark.parametrize(
+    ("score", "cost", "dollars"),
+    [
+        ("10.5", "$1,401", 1401),
+        ("10.5", "1.401", 1.401),
+        ("10,5", "1.401", 1401),
+        ("10,5", "1,401", 1.401),
+        ("10", "1.401", 1.401),
+        ("10", "0,401", 0.401),
+    ],
+)
+def test_a_cost_is_read_by_the_tables_decimal_sign(save, score, cost, dollars):
+    file = save(f'model,task,hours,score,cost_usd\nm,a,1,"{score}","{cost}"\n')
+    assert read_scores(file).cost_usd.tolist() == [dollars]
+
+
+def test_a_cost_that_may_mean_two_amounts_is_refused(save):
+    file = save('model,task,hours,score,cost_usd\nm,a,1,10,"1,401"\n')
+    with pytest.raises(InputError, match=r"line 2, column cost_usd: .* may mean 1401 or 1\.401"):
+        read_scores(file)
