@@ -94,7 +94,9 @@ class Project:
 
     def start_pytest(self, *arguments):
         """The run folder is `self.out`, unless the arguments name another."""
-        return self.start(sys.executable, "-m", "pytest", f"--edgebench-out={self.out}", *arguments)
+        # A task from elsewhere would move pytest's root, and its cache, into that task's folder.
+        ours = (f"--edgebench-out={self.out}", f"-ocache_dir={self.path}/.pytest_cache")
+        return self.start(sys.executable, "-m", "pytest", *ours, *arguments)
 
     def pytest(self, *arguments, timeout=240):
         return self.finish(self.start_pytest(*arguments), timeout)

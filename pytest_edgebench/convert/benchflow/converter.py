@@ -6,11 +6,11 @@ import argparse
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
 from pytest_edgebench import atomic
+from pytest_edgebench.agents.benchflow_service import PYTHON_VARIABLE, python
 from pytest_edgebench.convert.outcome import Conversion
 from pytest_edgebench.convert.running import run_python
 from pytest_edgebench.errors import InputError
@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("bench", metavar="MODULE:CLASS", help="a BaseBench that can be imported from this folder")
     add("--split", default="test", help="passed to get_all_tasks (default: %(default)s)")
-    add("--python", default=sys.executable, help="a Python that has benchflow (default: this one)")
+    add("--python", default=python(), help=f"one with benchflow (${PYTHON_VARIABLE}, or this one)")
     add("--command", help="bash that starts the benchmark (default: its image's, asked of Docker)")
     add("--judge-image", help="an image with Python and the libraries that get_result uses")
     add("--max-score", type=float, default=1.0, help="the `score` worth 100 (default: 1)")
