@@ -47,7 +47,7 @@ class Shift:
         context, history = self._context, self._history
         endpoint = Endpoint(context)
         with ExitStack() as stack:
-            with turn_to_start() if context.backend.name == "docker" else contextlib.nullcontext():
+            with self._turn_to_start():
                 if not context.task.game_mode:
                     self._rounds.judge.warm_up()
                 workspace = self._open_sandbox()
@@ -63,6 +63,12 @@ class Shift:
         if not context.task.game_mode:
             self._rounds.record_workspace("final", workspace)
         self.holds_work = False
+
+    def _turn_to_start(self) -> contextlib.AbstractContextManager[None]:
+        context = self._context
+        if context.backend.name != "docker":  # a local sandbox costs little, and a pod nothing here
+            return contextlib.nullcontext()
+        return turn_to_start(context.run.start_queue, context.halt.event)
 
     def _open_sandbox(self) -> Workspace:
         context, history = self._context, self._history

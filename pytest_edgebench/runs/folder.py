@@ -104,6 +104,10 @@ class RunFolder:
         return self.path / "run.lock"
 
     @property
+    def start_queue(self) -> Path:
+        return self.path / "start.lock"
+
+    @property
     def reserve(self) -> Path:
         """Space that is set aside, so that the reports can be written on a full disk."""
         return self.path / "reserve"

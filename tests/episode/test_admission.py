@@ -4,35 +4,50 @@ import time
 import pytest
 
 from pytest_edgebench.episode import admission
+from pytest_edgebench.errors import Halted
+from pytest_edgebench.threads import in_thread
 
 
-@pytest.fixture(autouse=True)
-def one_turn_of_our_own(monkeypatch, tmp_path):
+@pytest.fixture
+def halted():
+    return threading.Event()
+
+
+@pytest.fixture
+def turn(monkeypatch, tmp_path, halted):
+    """On a machine of one turn."""
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-
-
-def start_another():
-    started = threading.Event()
-
-    def start():
-        with admission.turn_to_start():
-            started.set()
-
-    threading.Thread(target=start).start()
-    return started
-
-
-def test_an_episode_waits_for_its_turn(monkeypatch):
     monkeypatch.setattr(admission, "_PATIENCE_S", 60)
-    with admission.turn_to_start():
-        started = start_another()
+    return lambda: admission.turn_to_start(tmp_path / "queue", halted)
+
+
+def start_another(turn):
+    def start():
+        with turn():
+            return time.monotonic()
+
+    return in_thread(start)
+
+
+def test_an_episode_waits_for_its_turn(turn):
+    with turn():
+        other = start_another(turn)
         time.sleep(0.2)
-        assert not started.is_set()
-    assert started.wait(30)
+        assert not other.done()
+    assert other.result(30)
 
 
-def test_a_set_up_that_hangs_holds_up_no_other(monkeypatch):
-    monkeypatch.setattr(admission, "_PATIENCE_S", 0.05)
-    with admission.turn_to_start():
-        assert start_another().wait(30)
+def test_behind_a_set_up_that_hangs_the_others_start_one_by_one(turn, monkeypatch):
+    monkeypatch.setattr(admission, "_PATIENCE_S", 0.1)
+    with turn():
+        queued_at = time.monotonic()
+        others = [start_another(turn) for _ in range(3)]
+        assert max(other.result(30) for other in others) >= queued_at + 0.3
+
+
+def test_a_halt_empties_the_queue(turn, halted):
+    with turn():
+        others = [start_another(turn) for _ in range(3)]
+        halted.set()
+        assert all(isinstance(other.exception(30), Halted) for other in others)
