@@ -66,7 +66,7 @@ def test_forty_episodes_all_run_once_although_a_create_gets_no_reply(project, pr
 
     proxy.fault = swallow_one_create
     outcome = project.pytest(
-        *in_docker("echo 7 >answer"), "--edgebench-repeats=40", "-n", "8", timeout=600
+        *in_docker("echo 7 >answer"), "--edgebench-repeats=40", "-n", "40", timeout=600
     )
     assert outcome.code == 0 and swallowed
     assert [each["score"] for each in project.report()["episodes"]] == [7] * 40

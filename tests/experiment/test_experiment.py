@@ -145,3 +145,9 @@ def test_a_broken_list_of_variables_is_not_quoted():
     with pytest.raises(InputError, match="SFORGE_JUDGE_EXTRA_ENV: item 2") as caught:
         settings_from_environment({"SFORGE_JUDGE_EXTRA_ENV": "KEY=sk-half,other-half"})
     assert "half" not in str(caught.value)
+
+
+def test_the_blob_store_may_be_named_in_the_file(tmp_path):
+    (tmp_path / "e.yaml").write_text("env: {SFORGE_BLOB_URL: 'http://127.0.0.1:9'}")
+    experiment = load_experiment(tmp_path / "e.yaml", {})
+    assert experiment.environment == {"SFORGE_BLOB_URL": "http://127.0.0.1:9"}
