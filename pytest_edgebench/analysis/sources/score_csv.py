@@ -23,7 +23,7 @@ _TRUTH = {
 
 
 def read(path: Path, text: str) -> Source:
-    rows = []
+    rows: list[Row] = []
     lines: dict[tuple[str, str, int, float, str], int] = {}
     doubtful: dict[int, Record] = {}
     signs: set[str | None] = set()
