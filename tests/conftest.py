@@ -18,9 +18,12 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Leaves out the `slow` and `extended` tests unless `-m` names their marker."""
-    unwanted = {name for name in ("slow", "extended") if name not in config.option.markexpr}
-    left_out = {item for item in items if unwanted & {mark.name for mark in item.iter_markers()}}
+    """Leaves out the `extended` tests, and the other `slow` ones, unless `-m` names them."""
+
+    def tier(item):
+        return next(filter(item.get_closest_marker, ("extended", "slow")), "")
+
+    left_out = {item for item in items if tier(item) not in config.option.markexpr}
     if left_out:
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]

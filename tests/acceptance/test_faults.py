@@ -54,7 +54,8 @@ def test_half_a_gigabyte_of_noise_from_agent_and_judge_costs_little(project):
     assert junit_of(project.out / "junit.xml")[1]["echo[m-r1]"][0] == "passed"
 
 
-def test_forty_episodes_all_run_once_although_a_create_gets_no_reply(project, proxy):
+@pytest.mark.parametrize("workers", ["6", pytest.param("40", marks=pytest.mark.extended)])
+def test_forty_episodes_all_run_once_although_a_create_gets_no_reply(project, proxy, workers):
     project.add_task()
     swallowed = []
 
@@ -66,7 +67,7 @@ def test_forty_episodes_all_run_once_although_a_create_gets_no_reply(project, pr
 
     proxy.fault = swallow_one_create
     outcome = project.pytest(
-        *in_docker("echo 7 >answer"), "--edgebench-repeats=40", "-n", "40", timeout=600
+        *in_docker("echo 7 >answer"), "--edgebench-repeats=40", "-n", workers, timeout=600
     )
     assert outcome.code == 0 and swallowed
     assert [each["score"] for each in project.report()["episodes"]] == [7] * 40
