@@ -1,6 +1,7 @@
 """An episode as its agent and its user see it."""
 
 import json
+import re
 
 from tests.support.project import as_agent, junit_of, rounds_of
 
@@ -84,7 +85,9 @@ def test_each_outcome_agrees_in_terminal_junit_and_json(project):
         "imaged": ("error", None),
     }
     assert (report["models"]["m"]["score"], report["models"]["m"]["coverage"]) == (25, [4, 6])
-    assert outcome.code == 1 and "1 failed, 3 passed, 2 errors" in outcome.output
+    assert outcome.code == 1 and re.search(
+        r"1 failed, 3 passed, (\d+ warnings?, )?2 errors", outcome.output
+    )
     assert "below the floor of 60" in outcome.output and "needs an image" in outcome.output
     _, cases = junit_of(project.out / "junit.xml")
     assert [cases[f"{name}[m-r1]"][0] for name in ("good", "low", "silent")] == [
