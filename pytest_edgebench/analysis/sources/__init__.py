@@ -28,7 +28,7 @@ def read_source(name: str | PathLike[str]) -> Source:
     if (found := split_source(str(name))) is None:
         raise InputError("there is no such file or folder", file=name, fix=_KINDS)
     path, model = found
-    return _only(_read(path), model) if model else _read(path)
+    return _read(path) if path == Path(name) else _only(_read(path), model)
 
 
 def pooled(sources: Sequence[Source]) -> list[Track]:

@@ -180,3 +180,9 @@ def test_a_cost_that_may_mean_two_amounts_is_refused(save):
     file = save('model,task,hours,score,cost_usd\nm,a,1,10,"1,401"\n')
     with pytest.raises(InputError, match=r"line 2, column cost_usd: .* may mean 1401 or 1\.401"):
         read_scores(file)
+
+
+def test_an_empty_model_after_the_mark_is_refused(save):
+    """As an unset variable leaves it, in `scores.csv#$MODEL`."""
+    with pytest.raises(InputError, match="there is no model ''"):
+        read_scores(f"{save(CLEAN)}#")
