@@ -133,7 +133,7 @@ def test_feedback_levels_hide_what_they_should(project):
 
 
 def test_hidden_evaluations_count_stay_hidden_and_skip_an_unchanged_workspace(project):
-    project.add_task()
+    project.add_task(submit_paths=["answer"])  # or an evaluation might see `new` as a change
     script = "echo 88 >new; mv new answer; sleep 4; echo 5 >new; mv new answer; edgebench-submit"
     project.pytest(*as_agent(f"{script}; edgebench-submit --list"), "--edgebench-eval-interval=0.5")
     episode = project.episode()
