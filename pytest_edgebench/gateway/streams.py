@@ -75,7 +75,7 @@ class _MessagesReader(StreamReader):
             self._blocks[index] = _Growing(as_object(event.get("content_block")))
         elif kind == "content_block_delta":
             delta = as_object(event.get("delta"))
-            self._blocks[index].extend(delta, "text", "thinking", "partial_json")
+            self._blocks[index].extend(delta, "text", "thinking", "signature", "partial_json")
         elif kind == "message_delta":
             # These counts are totals, and one that is left out keeps its earlier value.
             counts = {k: v for k, v in as_object(event.get("usage")).items() if v is not None}
@@ -86,7 +86,8 @@ class _MessagesReader(StreamReader):
     def body(self) -> Object:
         blocks = [block.joined() for block in list(self._blocks.values())]
         for block in blocks:
-            block["input"] = block.pop("partial_json", block.get("input"))
+            if "partial_json" in block:
+                block["input"] = block.pop("partial_json")
         return self._body | {"content": blocks}
 
 
@@ -94,7 +95,9 @@ class _ChatReader(StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._message = _Growing()
-        self._calls: defaultdict[int, _Growing] = defaultdict(_Growing)
+        self._calls: defaultdict[int, tuple[Object, _Growing]] = defaultdict(
+            lambda: ({}, _Growing())
+        )
 
     def _take(self, kind: str, event: Object) -> None:
         self._body |= {key: event[key] for key in ("usage", "service_tier") if event.get(key)}
@@ -104,13 +107,13 @@ class _ChatReader(StreamReader):
             delta = as_object(choice.get("delta"))
             self._message.extend(delta, "content", "reasoning_content", "reasoning")
             for call in as_objects(delta.get("tool_calls")):
-                growing = self._calls[as_count(call.get("index"))]
-                growing.start["id"] = call.get("id") or growing.start.get("id")
-                growing.extend(as_object(call.get("function")), "name", "arguments")
+                fields, function = self._calls[as_count(call.get("index"))]
+                fields |= {name: value for name, value in call.items() if value and name != "index"}
+                function.extend(as_object(call.get("function")), "name", "arguments")
             self.complete = self.complete or bool(choice.get("finish_reason"))
 
     def body(self) -> Object:
-        calls = [{"id": c.start.get("id"), "function": c.joined()} for c in [*self._calls.values()]]
+        calls = [fields | {"function": each.joined()} for fields, each in [*self._calls.values()]]
         message = self._message.joined() | {"tool_calls": calls}
         return self._body | {"choices": [{"message": message}]}
 

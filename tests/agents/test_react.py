@@ -1,5 +1,4 @@
 import threading
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -8,22 +7,9 @@ from pytest_edgebench.agents.react import agent as react
 from pytest_edgebench.agents.react.agent import React
 from pytest_edgebench.errors import Halted
 from pytest_edgebench.providers import PROVIDERS
-from tests.support.gateway_rig import BashSession, Gateway
-from tests.support.scripted_model import Fail, Run, Say, ScriptedModel, Use, commands, in_order
+from tests.support.scripted_model import Fail, Run, Say, Use, commands, in_order
 
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
-
-
-@pytest.fixture
-def start(tmp_path):
-    with ExitStack() as stack:
-
-        def start(script, **chosen):
-            model = stack.enter_context(ScriptedModel(script))
-            gateway = stack.enter_context(Gateway(tmp_path, model, **chosen))
-            return model, BashSession(tmp_path, gateway)
-
-        yield start
 
 
 @each_provider

@@ -4,7 +4,7 @@
         project.env["EDGEBENCH_API_KEY"] = model.key
         project.pytest("--edgebench-model=m", f"--edgebench-api-base={model.url}", ...)
 
-A script is a function from an `Asked` to a `Say`, a `Run`, a `Use` or a `Fail`.
+A script is a function from an `Asked` to a `Say`, a `Run`, a `Use`, a `Fail` or a `Raw`.
 """
 
 import json
@@ -48,6 +48,13 @@ class Fail:
     status: int
     message: str = "scripted failure"
     headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Raw:
+    """A list goes out as a stream of these events, and an object whole, whatever was asked for."""
+
+    reply: list | dict
 
 
 @dataclass
@@ -177,6 +184,10 @@ class _Handler(BaseHTTPRequestHandler):
         if model.key and offered != model.key:
             return self._fail(Fail(401, f"Incorrect API key provided: {offered}"))
         step = model.script(asked)
+        if isinstance(step, Raw) and isinstance(step.reply, dict):
+            return self._send(200, step.reply)
+        if isinstance(step, Raw):
+            return self._stream(wire_formats.framed(step.reply), broken=False)
         return self._fail(step) if isinstance(step, Fail) else self._reply(model, asked, step)
 
     def do_GET(self):

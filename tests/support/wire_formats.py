@@ -45,8 +45,15 @@ def events(wire, reply, request):
         with_usage = (request.get("stream_options") or {}).get("include_usage")
         chunks = [json.dumps(chunk) for chunk in _chunks(reply, with_usage)]
         return [f"data: {data}\n\n".encode() for data in (*chunks, "[DONE]")]
-    made = _message_events(reply) if wire == "messages" else _response_events(reply)
-    return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in made]
+    return framed(_message_events(reply) if wire == "messages" else _response_events(reply))
+
+
+def framed(made):
+    return [
+        (f"event: {event['type']}\n" if "type" in event else "").encode()
+        + f"data: {json.dumps(event)}\n\n".encode()
+        for event in made
+    ]
 
 
 def _halves(text):

@@ -2,12 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
-
-import anthropic
-import httpx2
-
 from pytest_edgebench.agents.react.conversation import (
     TOOL,
     TOOL_SCHEMA,
@@ -15,35 +9,35 @@ from pytest_edgebench.agents.react.conversation import (
     Answer,
     CallFailed,
     Conversation,
+    without_nulls,
 )
+from pytest_edgebench.gateway.loose_json import Object, as_object, as_objects, as_text, parse
 
 _LEAST_MAX_TOKENS = 2000
 
 
 class Messages(Conversation):
+    wire = "messages"
     _max_tokens = 64_000
-
-    @cached_property
-    def _client(self) -> anthropic.Anthropic:
-        url, token = self._endpoint.host_url, self._endpoint.token
-        return anthropic.Anthropic(
-            base_url=url, api_key=token, http_client=self._http, max_retries=0
-        )
 
     def say(self, text: str) -> None:
         self.messages.append({"role": "user", "content": [{"type": "text", "text": text}]})
 
     def ask(self) -> Answer:
-        blocks = self._stream().content
-        # The service refuses an empty text, also one of its own.
-        blocks = [block for block in blocks if block.type != "text" or block.text.strip()]
-        content = [block.model_dump(exclude_none=True, warnings=False) for block in blocks]
+        content, text, actions = [], "", []
+        for block in map(without_nulls, as_objects(self._reply().get("content"))):
+            if block.get("type") == "text":
+                if not as_text(block.get("text")).strip():
+                    continue  # the service refuses an empty text, also one of its own
+                text += block["text"]
+            elif block.get("type") == "tool_use":
+                given = block.get("input")
+                block["input"] = as_object(parse(given) if isinstance(given, str) else given)
+                actions.append(Action.from_call(as_text(block.get("id")), block["input"]))
+            content.append(block)
         if content:
             self.messages.append({"role": "assistant", "content": content})
-        return Answer(
-            "".join(block.text for block in blocks if block.type == "text"),
-            [Action.from_call(b.id, b.input) for b in blocks if b.type == "tool_use"],
-        )
+        return Answer(text, actions)
 
     def report(self, results: list[tuple[Action, str]]) -> None:
         blocks = [
@@ -52,24 +46,20 @@ class Messages(Conversation):
         ]
         self.messages.append({"role": "user", "content": blocks})
 
-    def _stream(self) -> anthropic.types.Message:
-        try:
-            with self._client.messages.stream(**self._request()) as stream:
-                message: anthropic.types.Message = stream.get_final_message()
-                return message
-        except anthropic.APIStatusError as error:
-            too_many = error.status_code == 400 and "max_tokens" in error.message
-            if too_many and self._max_tokens > _LEAST_MAX_TOKENS:
+    def _reply(self) -> Object:
+        while True:
+            try:
+                return self._client.ask(self._request())
+            except CallFailed as error:
+                too_many = error.status == 400 and "max_tokens" in str(error)
+                if not too_many or self._max_tokens <= _LEAST_MAX_TOKENS:
+                    raise
                 self._max_tokens //= 2  # the format wants a limit, and each model has its own
-                return self._stream()
-            raise CallFailed(error, error.status_code) from error
-        except (anthropic.APIError, httpx2.HTTPError, ValueError, AssertionError) as error:
-            raise CallFailed(error) from error
 
-    def _request(self) -> dict[str, Any]:
+    def _request(self) -> Object:
         *earlier, last = self.messages
         marked = last["content"][-1] | {"cache_control": {"type": "ephemeral"}}
-        request: dict[str, Any] = {
+        request: Object = {
             "model": self._model,
             "max_tokens": self._max_tokens,
             "system": self.system,

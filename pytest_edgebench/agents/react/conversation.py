@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_edgebench.agents.protocol import ModelEndpoint
-from pytest_edgebench.providers import api_model
+from pytest_edgebench.providers import Wire, api_model
 from pytest_edgebench.settings import Settings
 
 COMMAND_TIMEOUT_S = 600
@@ -64,16 +64,21 @@ class CallFailed(Exception):
         return self.status in (None, 200, 408, 409, 429) or (self.status or 0) >= 500
 
 
+def without_nulls(part: dict[str, Any]) -> dict[str, Any]:
+    """A service may send a null in a reply, and refuse it in a request."""
+    return {name: value for name, value in part.items() if value is not None}
+
+
 class Conversation(ABC):
     """It only ever grows, so that the service's prompt cache hits, until it is begun again."""
 
-    def __init__(self, endpoint: ModelEndpoint, settings: Settings) -> None:
-        import httpx2
+    wire: ClassVar[Wire]
 
-        self._endpoint, self._effort = endpoint, settings.effort
-        self._model = api_model(settings.model)
-        # The gateway is on loopback, and it does the timing out.
-        self._http = httpx2.Client(trust_env=False, timeout=None)
+    def __init__(self, endpoint: ModelEndpoint, settings: Settings) -> None:
+        from pytest_edgebench.agents.react.client import Client
+
+        self._client = Client(endpoint, self.wire)
+        self._model, self._effort = api_model(settings.model), settings.effort
         self.system, self.use_tools = "", True
         self.messages: list[Any] = []
 

@@ -3,97 +3,74 @@
 from __future__ import annotations
 
 import secrets
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
-
-import httpx2
-import openai
 
 from pytest_edgebench.agents.react.conversation import (
     TOOL,
     TOOL_SCHEMA,
     Action,
     Answer,
-    CallFailed,
     Conversation,
+    without_nulls,
 )
+from pytest_edgebench.gateway.loose_json import Object, as_object, as_objects, as_text, content_text
 
 _FUNCTION = TOOL | {"parameters": TOOL_SCHEMA}
 
 
-class _OnOpenAI(Conversation):
-    @cached_property
-    def _client(self) -> openai.OpenAI:
-        url, token = f"{self._endpoint.host_url}/v1", self._endpoint.token
-        return openai.OpenAI(base_url=url, api_key=token, http_client=self._http, max_retries=0)
+class Chat(Conversation):
+    wire = "chat"
 
-
-@contextmanager
-def _as_call_failed() -> Iterator[None]:
-    try:
-        yield
-    except (openai.APIError, httpx2.HTTPError, ValueError) as error:
-        raise CallFailed(error, getattr(error, "status_code", None)) from error
-
-
-class Chat(_OnOpenAI):
     def ask(self) -> Answer:
-        text = reasoning = ""
-        calls: defaultdict[int, dict[str, Any]] = defaultdict(lambda: {"arguments": ""})
-        for delta in self._deltas():
-            text += delta.content or ""
-            reasoning += getattr(delta, "reasoning_content", None) or ""
-            for piece in delta.tool_calls or ():
-                call = calls[piece.index]
-                call["id"] = piece.id or call.get("id") or f"call_{secrets.token_hex(6)}"
-                call["arguments"] += (piece.function and piece.function.arguments) or ""
-                call.setdefault("extras", {}).update(piece.model_extra or {})
-        actions = [Action.from_call(call["id"], call["arguments"]) for call in calls.values()]
-        message: dict[str, Any] = {"role": "assistant", "content": text or "(no text)"}
-        if actions:
-            message["content"] = text or None
-            message["tool_calls"] = list(map(_tool_call, calls.values(), actions))
-        if reasoning:  # services that send it want it back
+        choices = as_objects(self._client.ask(self._request()).get("choices"))
+        said = as_object(choices[0].get("message")) if choices else {}
+        text = content_text(said.get("content"))
+        calls = [_read_call(call) for call in as_objects(said.get("tool_calls"))]
+        message: Object = {"role": "assistant", "content": text or "(no text)"}
+        if calls:
+            message |= {"content": text or None, "tool_calls": [call for call, _ in calls]}
+        if reasoning := as_text(said.get("reasoning_content")):  # who sends it wants it back
             message["reasoning_content"] = reasoning
         self.messages.append(message)
-        return Answer(text, actions)
+        return Answer(text, [action for _, action in calls])
 
     def report(self, results: list[tuple[Action, str]]) -> None:
         for action, text in results:
             self.messages.append({"role": "tool", "tool_call_id": action.call_id, "content": text})
 
-    def _deltas(self) -> Iterator[Any]:
-        options: dict[str, Any] = {"stream_options": {"include_usage": True}}
+    def _request(self) -> Object:
+        request: Object = {
+            "model": self._model,
+            "messages": [{"role": "system", "content": self.system}, *self.messages],
+            "stream_options": {"include_usage": True},
+        }
         if self.use_tools:
-            options["tools"] = [{"type": "function", "function": _FUNCTION}]
+            request["tools"] = [{"type": "function", "function": _FUNCTION}]
         if self._effort:
-            options["reasoning_effort"] = self._effort
-        messages: list[Any] = [{"role": "system", "content": self.system}, *self.messages]
-        with _as_call_failed():
-            for chunk in self._client.chat.completions.create(
-                model=self._model, messages=messages, stream=True, **options
-            ):
-                yield from (choice.delta for choice in chunk.choices or () if choice.delta)
+            request["reasoning_effort"] = self._effort
+        return request
 
 
-def _tool_call(call: dict[str, Any], action: Action) -> dict[str, Any]:
+def _read_call(call: Object) -> tuple[Object, Action]:
+    """The call as it goes back to the service, with any fields of its own, and what it asks for."""
+    call_id = as_text(call.get("id")) or f"call_{secrets.token_hex(6)}"
+    arguments = as_text(as_object(call.get("function")).get("arguments"))
+    action = Action.from_call(call_id, arguments)
     # Some services refuse a history that holds arguments they cannot parse.
-    arguments = "{}" if action.command is None else call["arguments"]
-    function = {"name": TOOL["name"], "arguments": arguments}
-    return {**call["extras"], "id": call["id"], "type": "function", "function": function}
+    function = {"name": TOOL["name"], "arguments": "{}" if action.command is None else arguments}
+    return call | {"id": call_id, "type": "function", "function": function}, action
 
 
-class Responses(_OnOpenAI):
+class Responses(Conversation):
+    wire = "responses"
+
     def ask(self) -> Answer:
-        items = self._output()
-        self.messages += [item.to_dict(exclude_none=True, warnings=False) for item in items]
-        parts = [part for item in items if item.type == "message" for part in item.content]
+        items = as_objects(self._client.ask(self._request()).get("output"))
+        self.messages += map(without_nulls, items)
+        said = (content_text(i.get("content")) for i in items if i.get("type") == "message")
+        calls = (item for item in items if item.get("type") == "function_call")
         return Answer(
-            "".join(getattr(part, "text", "") for part in parts),
-            [Action.from_call(i.call_id, i.arguments) for i in items if i.type == "function_call"],
+            "".join(said),
+            [Action.from_call(as_text(c.get("call_id")), c.get("arguments")) for c in calls],
         )
 
     def report(self, results: list[tuple[Action, str]]) -> None:
@@ -101,26 +78,17 @@ class Responses(_OnOpenAI):
             output = {"type": "function_call_output", "call_id": action.call_id, "output": text}
             self.messages.append(output)
 
-    def _output(self) -> list[Any]:
-        # The service stores nothing, so its reasoning travels with us.
-        options: dict[str, Any] = {"store": False, "include": ["reasoning.encrypted_content"]}
+    def _request(self) -> Object:
+        request: Object = {
+            "model": self._model,
+            "instructions": self.system,
+            "input": self.messages,
+            # The service stores nothing, so its reasoning travels with us.
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+        }
         if self.use_tools:
-            options["tools"] = [{"type": "function", "strict": False, **_FUNCTION}]
+            request["tools"] = [{"type": "function", "strict": False, **_FUNCTION}]
         if self._effort:
-            options["reasoning"] = {"effort": self._effort}
-        items = []
-        with _as_call_failed():
-            for event in self._client.responses.create(
-                model=self._model,
-                instructions=self.system,
-                input=self.messages,
-                stream=True,
-                **options,
-            ):
-                if event.type == "response.output_item.done":
-                    items.append(event.item)
-                elif event.type == "response.failed":
-                    raise CallFailed(event.response.error)
-                elif event.type == "error":
-                    raise CallFailed(event.message)
-        return items
+            request["reasoning"] = {"effort": self._effort}
+        return request
