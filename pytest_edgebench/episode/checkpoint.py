@@ -37,13 +37,13 @@ class Checkpoints:
         self._baseline = shlex.quote(f"{self._sandbox.harness_dir}/baseline.index")
         self._parts = {"workspace": self._sandbox.cwd, "state": workspace.state_dir}
 
-    def note_baseline(self) -> None:
-        """To be called on a new sandbox, before anything of the agent's is in it."""
-        if self._context.task.needs_image:
-            script = f"""{DETECT_GNU_TAR}; index={self._baseline}
-            cd {shlex.quote(self._sandbox.cwd)}
-            [[ $gnu ]] && tar -cf /dev/null {_INCREMENTAL} .; :"""
-            call(self._sandbox, script, purpose="index the workspace")
+    def baseline_script(self) -> str:
+        """To be run in a new sandbox, before anything of the agent's is in it."""
+        if not self._context.task.needs_image:
+            return ""
+        return f"""{DETECT_GNU_TAR}; index={self._baseline}
+        cd {shlex.quote(self._sandbox.cwd)}
+        [[ $gnu ]] && tar -cf /dev/null {_INCREMENTAL} ."""
 
     def take(self) -> None:
         context = self._context

@@ -13,12 +13,27 @@ from dataclasses import dataclass
 
 from pytest_edgebench import scoring
 from pytest_edgebench.episode import limits
-from pytest_edgebench.episode.furnishing import environment_of, furnish, root_of
+from pytest_edgebench.episode.furnishing import Furnishing, environment_of, furnish, root_of
 from pytest_edgebench.episode.intake import link_target, parents_of
-from pytest_edgebench.episode.packing import UNPACK, Item, pack, snapshot_items, task_items
+from pytest_edgebench.episode.packing import (
+    UNPACK_SIZED,
+    Item,
+    pack_sized,
+    snapshot_items,
+    task_items,
+)
 from pytest_edgebench.errors import SandboxError
 from pytest_edgebench.runs.store import Entry, Snapshot, Store
-from pytest_edgebench.sandboxes.command import KILLED, Command, call, send, was_killed_from_outside
+from pytest_edgebench.sandboxes.command import (
+    KILLED,
+    SHORT_TIMEOUT_S,
+    Command,
+    call,
+    read_past,
+    send,
+    was_killed_from_outside,
+    within,
+)
 from pytest_edgebench.sandboxes.protocol import Sandbox, SandboxSpec
 from pytest_edgebench.scoring import LogDigest, Parsed
 from pytest_edgebench.text import one_line
@@ -60,10 +75,23 @@ class JudgeSandbox:
         task, sandbox = self._task, self._sandbox
         if self._is_work_copy:  # it has the work files, as the agent left them
             task = dataclasses.replace(task, work=dataclasses.replace(task.work, files=()))
-        user = furnish(sandbox, task, task.judge)
-        prelude = f"""
+        if (task.judge.user or sandbox.user) != "root":
+            return self._waiting_command(furnish(sandbox, task, task.judge))
+        furnishing = Furnishing(sandbox, task, task.judge)
+        command = self._waiting_command("root", first=furnishing.script)
+        try:
+            furnishing.carry_out(command.process)
+        except BaseException:
+            command.process.close()
+            raise
+        return command
+
+    def _waiting_command(self, user: str, first: str = "") -> Command:
+        task, sandbox = self._task, self._sandbox
+        prelude = f"""{first}
         read -r EDGEBENCH_ROUND || exit; export EDGEBENCH_ROUND
-        {UNPACK} && cd {shlex.quote(sandbox.cwd)} && rm -rf -- {shlex.join(task.result_files)} ||
+        {UNPACK_SIZED} &&
+            cd {shlex.quote(sandbox.cwd)} && rm -rf -- {shlex.join(task.result_files)} ||
             {{ echo {_NOT_UNPACKED.decode().strip()}; exit; }}
         echo {_UNPACKED.decode().strip()}"""
         return Command(
@@ -74,13 +102,11 @@ class JudgeSandbox:
         """Raises SandboxError if it was the sandbox that failed, and not the submission."""
         started = time.monotonic()
         process = self._command.process
-        send(process, [f"{round_name}\n".encode()])
-        send(process, pack(self._items(snapshot, store)))
-        said = b""
-        while _UNPACKED not in said and (data := process.read()):
-            said = said[-4096:] + data
-        complaint, unpacked, output = said.partition(_UNPACKED)
-        if not unpacked:
+        with within(SHORT_TIMEOUT_S, process):
+            send(process, [f"{round_name}\n".encode()])
+            send(process, pack_sized(self._items(snapshot, store)))
+            complaint, output = read_past(process, _UNPACKED)
+        if output is None:
             return self._not_unpacked(complaint)
         digest = LogDigest()
         code = self._command.finish(digest.feed, self._task.eval_timeout, already_read=output)

@@ -14,7 +14,12 @@ from pytest_edgebench.runs.store import Snapshot, Store
 from pytest_edgebench.task.model import Files
 
 # Files are dated now, so that `make` and `cargo` rebuild over whatever the image has cached.
-UNPACK = f"{DETECT_GNU_TAR}; umask 022; tar -xmof - ${{gnu:+--no-overwrite-dir}} -C /"
+_UNTAR = "tar -xmof - ${gnu:+--no-overwrite-dir} -C /"
+UNPACK = f"{DETECT_GNU_TAR}; umask 022; {_UNTAR}"
+# For an input that stays open, whose end BusyBox's tar and BSD's would wait for.
+UNPACK_SIZED = (
+    f"{DETECT_GNU_TAR}; umask 022; read -r edgebench_size && head -c $edgebench_size | {_UNTAR}"
+)
 _CHUNK = 2**18
 
 
@@ -58,36 +63,62 @@ def snapshot_items(snapshot: Snapshot, store: Store, root: str) -> Iterator[Item
 
 def pack(items: Iterable[Item]) -> Iterator[bytes]:
     """The archive, in pieces large enough to be worth a write each."""
+    return _archive((item, _content_size(item)) for item in items)
+
+
+def pack_sized(items: Iterable[Item]) -> Iterator[bytes]:
+    """As `pack`, after a line with the archive's size. Nothing may follow until it is unpacked."""
+    sized = [(item, _content_size(item)) for item in items]
+    total = sum(len(_header(item, size)) + size + _padding(size) for item, size in sized)
+    yield b"%d\n" % (total + len(_ending(total)))
+    yield from _archive(sized)
+
+
+def _archive(sized: Iterable[tuple[Item, int]]) -> Iterator[bytes]:
     buffer, size = bytearray(), 0
-    for item in items:
-        for piece in _pieces(item):
+    for item, content_size in sized:
+        for piece in _pieces(item, content_size):
             buffer += piece
             if len(buffer) >= _CHUNK:
                 size += len(buffer)
                 yield bytes(buffer)
                 buffer.clear()
-    buffer += bytes(2 * tarfile.BLOCKSIZE)
-    yield bytes(buffer) + bytes(-(size + len(buffer)) % tarfile.RECORDSIZE)
+    yield bytes(buffer) + _ending(size + len(buffer))
 
 
-def _pieces(item: Item) -> Iterator[bytes]:
+def _ending(size_so_far: int) -> bytes:
+    end_mark = 2 * tarfile.BLOCKSIZE
+    return bytes(end_mark + -(size_so_far + end_mark) % tarfile.RECORDSIZE)
+
+
+def _padding(size: int) -> int:
+    return -size % tarfile.BLOCKSIZE
+
+
+def _content_size(item: Item) -> int:
+    content = item.content or b""
+    return content.stat().st_size if isinstance(content, Path) else len(content)
+
+
+def _header(item: Item, size: int) -> bytes:
     header = tarfile.TarInfo(item.path.lstrip("/") or ".")
+    header.size = size
     header.mode = 0o755 if item.executable or item.content is None else 0o644
     if item.link:
         header.type, header.linkname = tarfile.SYMTYPE, item.link
     elif item.content is None:
         header.type = tarfile.DIRTYPE
-    elif isinstance(item.content, Path):
-        header.size = item.content.stat().st_size
-    else:
-        header.size = len(item.content)
     # The GNU format keeps names as bytes, so they survive a sandbox with no UTF-8 locale.
-    yield header.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
+    return header.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")
+
+
+def _pieces(item: Item, size: int) -> Iterator[bytes]:
+    yield _header(item, size)
     if isinstance(item.content, Path):
-        yield from _file_pieces(item.content, header.size)
+        yield from _file_pieces(item.content, size)
     else:
         yield item.content or b""
-    yield bytes(-header.size % tarfile.BLOCKSIZE)
+    yield bytes(_padding(size))
 
 
 def _file_pieces(path: Path, size: int) -> Iterator[bytes]:

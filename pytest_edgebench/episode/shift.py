@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from pytest_edgebench import atomic
@@ -54,7 +55,7 @@ class Shift:
                 tunnel = Tunnel(workspace.sandbox, endpoint.serve)
                 stack.callback(tunnel.close)
                 prompt = build_prompt(context, workspace.sandbox.cwd)
-                self._set_up(workspace, prompt, tunnel.port())
+                self._set_up(workspace, prompt, tunnel.port)
             if not history.agent_done:
                 self._rounds.judge.wait_until_ready()
                 endpoint.url = f"http://127.0.0.1:{tunnel.port()}"
@@ -80,28 +81,31 @@ class Shift:
         self.workspace = Workspace(sandbox, context.task, self._rounds.store)
         return self.workspace
 
-    def _set_up(self, workspace: Workspace, prompt: str, port: int) -> None:
+    def _set_up(self, workspace: Workspace, prompt: str, port: Callable[[], int]) -> None:
         context = self._context
         atomic.write_text(context.folder.prompt, prompt)
         if self.holds_work:
-            workspace.take_up_again(prompt, port, context.token)
+            workspace.take_up_again(prompt, port(), context.token)
             return
-        workspace.set_up(self._installation, prompt, port, context.token)
-        checkpoints = Checkpoints(context, workspace)
-        checkpoints.note_baseline()
-        untouched = None
-        if self._history.agent_started:
+        checkpoints, is_resumed = Checkpoints(context, workspace), self._history.agent_started
+        try:
+            untouched = workspace.set_up(
+                self._installation,
+                prompt,
+                port,
+                context.token,
+                then=checkpoints.baseline_script(),
+                with_snapshot=not is_resumed and not context.task.game_mode,
+            )
+        except Refusal as refusal:
+            raise Fault(f"the task's own files cannot be submitted: {refusal}") from None
+        if is_resumed:
             checkpoints.restore()
-        elif not context.task.game_mode:
-            try:
-                snapshot = workspace.snapshot()
-            except Refusal as refusal:
-                raise Fault(f"the task's own files cannot be submitted: {refusal}") from None
-            snapshot.save(context.folder.untouched)
-            untouched = snapshot.digest
+        if untouched:
+            untouched.save(context.folder.untouched)
         # Only now may a resume take this sandbox for the real one.
-        handle = workspace.sandbox.handle
-        context.journal.append("sandbox", handle=handle, untouched_digest=untouched)
+        handle, digest = workspace.sandbox.handle, untouched.digest if untouched else None
+        context.journal.append("sandbox", handle=handle, untouched_digest=digest)
         self.holds_work = True
 
     def _work(self, workspace: Workspace, endpoint: Endpoint, prompt: str) -> None:

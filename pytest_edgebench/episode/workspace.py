@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import resources
 from pathlib import Path
 
 from pytest_edgebench.agents.protocol import Installation
-from pytest_edgebench.episode.furnishing import furnish, root_of
+from pytest_edgebench.episode.furnishing import Furnishing, root_of
 from pytest_edgebench.episode.intake import BrokenArchive, take_in
 from pytest_edgebench.episode.packing import UNPACK, Item, folder_items, pack, snapshot_items
 from pytest_edgebench.episode.submit_paths import SubmitPaths
 from pytest_edgebench.errors import SandboxError
 from pytest_edgebench.runs.store import Snapshot, Store
-from pytest_edgebench.sandboxes.command import call, stream
+from pytest_edgebench.sandboxes.command import SHORT_TIMEOUT_S, call, stream, within
 from pytest_edgebench.sandboxes.local.sandbox import LocalSandbox
 from pytest_edgebench.sandboxes.protocol import Sandbox
 from pytest_edgebench.task.model import Task
@@ -47,14 +48,29 @@ class Workspace:
         self.state_dir, self.bundle_dir = f"{home}/state", f"{home}/bundle"
         self.prompt_file = f"{home}/prompt.md"
 
-    def set_up(self, installation: Installation, prompt: str, port: int, token: str) -> None:
-        """Furnishes a new sandbox."""
-        files = installation.files or ()
-        extra = list(self._harness_items(prompt, port, token))
-        for folder in (files,) if isinstance(files, Path) else files:
-            extra += folder_items(folder, self.agent_dir)
+    def set_up(
+        self,
+        installation: Installation,
+        prompt: str,
+        port: Callable[[], int],
+        token: str,
+        *,
+        then: str = "",
+        with_snapshot: bool = False,
+    ) -> Snapshot | None:
+        """Furnishes a new sandbox and runs `then` in it, all in one process. Raises Refusal."""
         owned = (self.agent_dir, self.state_dir)
-        self.user = furnish(self.sandbox, self._task, self._task.work, extra, owned)
+        furnishing = Furnishing(self.sandbox, self._task, self._task.work, owned, then)
+        packing = self.paths.packing_script(self.root) if with_snapshot else ""
+        process = self.sandbox.spawn(f"{furnishing.script}\n{packing}", user="root")
+        with contextlib.closing(process), within(SHORT_TIMEOUT_S, process):
+            extra = list(self._harness_items(prompt, port(), token))  # the relay starts meanwhile
+            files = installation.files or ()
+            for folder in (files,) if isinstance(files, Path) else files:
+                extra += folder_items(folder, self.agent_dir)
+            self.user, first = furnishing.carry_out(process, extra)
+            archive = filter(None, itertools.chain([first], iter(process.read, b"")))
+            return self._take_in(archive) if with_snapshot else None
 
     def take_up_again(self, prompt: str, port: int, token: str) -> None:
         """Points a sandbox from before a resume at the new endpoint, and leaves the rest."""
@@ -78,10 +94,13 @@ class Workspace:
         """Raises Refusal if the submit paths are over a limit."""
         script = self.paths.packing_script(self.root) + "; :"
         with contextlib.closing(stream(self.sandbox, script, purpose="read the files")) as pieces:
-            try:
-                return take_in(PieceReader(pieces), self.paths, self._store)
-            except BrokenArchive as error:
-                raise SandboxError(f"could not read the workspace: {error}") from error
+            return self._take_in(pieces)
+
+    def _take_in(self, archive: Iterator[bytes]) -> Snapshot:
+        try:
+            return take_in(PieceReader(archive), self.paths, self._store)
+        except BrokenArchive as error:
+            raise SandboxError(f"could not read the workspace: {error}") from error
 
     def lay_over(self, snapshot: Snapshot) -> None:
         items = pack(snapshot_items(snapshot, self._store, self.root))

@@ -38,6 +38,9 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{name}: {meaning}")
     config.pluginmanager.register(Bystander(config, lists_tasks=not _names_a_model(config)))
     if _names_a_model(config) and not config.option.help:
+        from pytest_edgebench.plugin.tuning import Tuning
+
+        config.pluginmanager.register(Tuning(config))  # before the imports that it quickens
         from pytest_edgebench.plugin.activation import activate
 
         activate(config)

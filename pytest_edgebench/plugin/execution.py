@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import gc
 import os
 import signal
 from collections.abc import Generator
@@ -126,7 +125,6 @@ class Worker:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         session.items.append(_Spacer.from_parent(session, name="spacer"))
-        gc.freeze()  # what is loaded by now stays, so no collection need look at it again
         with stop_signals(self._on_signal):
             return (yield)
 

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import secrets
 import threading
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 
 from pytest_edgebench.errors import SandboxError
 from pytest_edgebench.sandboxes.protocol import Process, Sandbox
@@ -110,6 +110,32 @@ def _possible_start(data: bytes, mark: bytes) -> bytes:
     return next((mark[:size] for size in sizes if data.endswith(mark[:size])), b"")
 
 
+@contextlib.contextmanager
+def within(seconds: float, process: Process) -> Iterator[None]:
+    """Closes the process if the block takes longer, which ends any wait for it."""
+    timeout = threading.Timer(seconds, process.close)
+    timeout.daemon = True
+    timeout.start()
+    try:
+        yield
+    finally:
+        timeout.cancel()
+
+
+def read_past(process: Process, mark: bytes) -> tuple[bytes, bytes | None]:
+    """The last of the output before `mark`, and what came along after it: None without a mark."""
+    said = b""
+    while mark not in said and (data := process.read()):
+        said = said[-4096:] + data
+    before, found, after = said.partition(mark)
+    return before, after if found else None
+
+
+def failure(purpose: str, code: int, output: bytes) -> SandboxError:
+    said = one_line(output[-1000:].rpartition(b"\0")[2].decode(errors="replace"), 1000)
+    return SandboxError(f"could not {purpose} (exit code {code}): {said}")
+
+
 def stream(
     sandbox: Sandbox,
     script: str,
@@ -120,10 +146,7 @@ def stream(
 ) -> Generator[bytes, None, None]:
     """The output of a script of ours. If it fails, a SandboxError that says `could not PURPOSE`."""
     process = sandbox.spawn(script, user=user)
-    timeout = threading.Timer(SHORT_TIMEOUT_S, process.close)
-    timeout.daemon = True
-    timeout.start()
-    try:
+    with contextlib.closing(process), within(SHORT_TIMEOUT_S, process):
         send(process, stdin)
         with contextlib.suppress(SandboxError):
             process.close_input()
@@ -132,11 +155,7 @@ def stream(
             last = (last + data)[-1000:]
             yield data
         if code := process.wait():
-            said = one_line(last.rpartition(b"\0")[2].decode(errors="replace"), 1000)
-            raise SandboxError(f"could not {purpose} (exit code {code}): {said}")
-    finally:
-        timeout.cancel()
-        process.close()
+            raise failure(purpose, code, last)
 
 
 def call(

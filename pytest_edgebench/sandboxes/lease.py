@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable
 
 from pytest_edgebench.errors import SandboxError
+from pytest_edgebench.sandboxes.command import within
 from pytest_edgebench.sandboxes.protocol import Process
 
 HARNESS_DIR = "/opt/edgebench"
@@ -90,16 +91,9 @@ class Lease:
 
 
 def _exchange(guard: Process, word: str) -> str:
-    timeout = threading.Timer(ANSWER_TIMEOUT_S, guard.close)
-    timeout.daemon = True
-    timeout.start()
     line = b""
-    try:
+    with contextlib.suppress(SandboxError), within(ANSWER_TIMEOUT_S, guard):
         guard.write(f"{word}\n".encode())
         while not line.endswith(b"\n") and len(line) < 4096 and (data := guard.read()):
             line += data
-    except SandboxError:
-        pass
-    finally:
-        timeout.cancel()
     return line.decode(errors="replace").strip()

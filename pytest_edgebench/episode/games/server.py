@@ -20,7 +20,7 @@ from pytest_edgebench.episode.context import EpisodeContext
 from pytest_edgebench.episode.furnishing import environment_of, furnish, root_of
 from pytest_edgebench.episode.packing import Item, task_items
 from pytest_edgebench.errors import Halted, SandboxError
-from pytest_edgebench.sandboxes.command import Command
+from pytest_edgebench.sandboxes.command import Command, within
 from pytest_edgebench.sandboxes.local import LocalBackend
 from pytest_edgebench.sandboxes.protocol import Process, Sandbox
 from pytest_edgebench.text import one_line
@@ -118,10 +118,7 @@ class GameServer:
             f"{method} {path} HTTP/1.0\r\nHost: localhost\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
         )
-        timer = threading.Timer(timeout_s, self._bridge.close)
-        timer.daemon = True
-        timer.start()
-        try:
+        with within(timeout_s, self._bridge):
             self._bridge.write(head.encode() + body + b"\0")
             raw, mark = bytearray(), self._mark.encode()
             while not raw.endswith(mark):
@@ -129,8 +126,6 @@ class GameServer:
                     waited = format_duration(timeout_s)
                     raise self.failure(f"its sandbox was lost, or {path} took over {waited}")
                 raw += data
-        finally:
-            timer.cancel()
         return _parse(bytes(raw[: -len(mark)]))
 
     def failure(self, what: str) -> SandboxError:
