@@ -14,12 +14,11 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from benchmarks import versus_sforge
-from pytest_edgebench.providers import PROVIDERS
 from pytest_edgebench.results import EpisodeResult
 from pytest_edgebench.runs.folder import RunFolder
 from pytest_edgebench.runs.plan import RunPlan
-from tests.support.project import Project, as_agent, wait_for
-from tests.support.scripted_model import ScriptedModel, commands
+from tests.support.project import Project, as_agent, wait_for, workers_of
+from tests.support.scripted_model import Run, ScriptedModel, in_order
 
 
 def seconds_of(project, *command):
@@ -49,41 +48,39 @@ def unrelated(project):
 
 
 def worker_mb(running):
-    worker = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()[0]
+    (worker,) = workers_of(running)
     status = Path(f"/proc/{worker}/status").read_text()
     return int(status.partition("VmRSS:")[2].split()[0]) * 1024 / 1e6
+
+
+def worker_growth(project, running, agent):
+    sizes = []
+    for count in (100, 1000):
+        wait_for(lambda: list(project.out.glob(f"episodes/*/submissions/agent-{count}")), 3600)  # noqa: B023
+        sizes.append(worker_mb(running))
+    print(f"a worker with {agent}: {sizes[0]:.1f} MB at 100 submissions, {sizes[1]:.1f} at 1,000")
+    yield "memory per episode, in MB", max(sizes), 80
+    yield "memory at 1,000 submissions, as a multiple of that at 100", sizes[1] / sizes[0], 1.05
 
 
 def memory(project):
     project.add_task(budget="5h")
     agent = as_agent("for ((n = 0; ; n++)); do echo $n >answer; edgebench-submit; done", "docker")
-    running = project.start_pytest(*agent, "-n", "1")
-    sizes = []
-    for count in (100, 1000):
-        wait_for(lambda: list(project.out.glob(f"episodes/*/submissions/agent-{count}")), 3600)  # noqa: B023
-        sizes.append(worker_mb(running))
-    print(
-        f"a worker's resident memory: {sizes[0]:.1f} MB at 100 submissions, {sizes[1]:.1f} at 1,000"
-    )
-    yield "memory per episode, in MB", max(sizes), 80
-    yield "memory at 1,000 submissions, as a multiple of that at 100", sizes[1] / sizes[0], 1.05
+    yield from worker_growth(project, project.start_pytest(*agent, "-n", "1"), "a command")
 
 
 def react(project):
-    """Unlike the other agents, this one lives in the worker, with its provider's SDK."""
+    """This agent lives in the worker. Its output fills the context every 40 steps or so."""
     project.add_task(budget="5h")
-    for provider in PROVIDERS:
-        project.out = project.path / provider
-        with ScriptedModel(commands(*["edgebench-submit"] * 20, "sleep 600")) as model:
-            project.env["EDGEBENCH_API_KEY"] = model.key
-            running = project.start_pytest(
-                *("--edgebench-model=gpt-4o", f"--edgebench-provider={provider}", "-n", "1"),
-                *(f"--edgebench-api-base={model.url}", "--edgebench-sandbox=docker"),
-            )
-            wait_for(lambda: list(project.out.glob("episodes/*/submissions/agent-20")), 300)
-            print(f"a worker with react on {provider}: {worker_mb(running):.0f} MB")
-            project.close()
-    return ()
+    step = Run("echo $RANDOM >answer; edgebench-submit; seq $RANDOM 99999 | head -c 8000")
+    with ScriptedModel(in_order(step)) as model:
+        project.env["EDGEBENCH_API_KEY"] = model.key
+        running = project.start_pytest(
+            *("--edgebench-model=claude-opus-4-8", f"--edgebench-api-base={model.url}"),
+            *("--edgebench-sandbox=docker", "-n", "1"),
+        )
+        yield from worker_growth(project, running, "react")
+        project.close()
 
 
 def write_run(folder, submissions):

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 
 import pytest
 
@@ -19,6 +22,8 @@ class Tuning:
         self._is_paused = gc.isenabled()
         gc.disable()  # imports make much that stays, and next to no garbage
         config.add_cleanup(self._resume_collector)
+        sys.meta_path.insert(0, finder := _PlainImports())
+        config.add_cleanup(lambda: sys.meta_path.remove(finder))
 
     def pytest_collection_finish(self) -> None:
         if self._is_worker:
@@ -29,6 +34,15 @@ class Tuning:
         if self._is_paused:
             self._is_paused = False
             gc.enable()
+
+
+class _PlainImports:
+    """pytest would rewrite the asserts in our modules, in place of using their bytecode."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: object = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("pytest_edgebench.") else None
 
 
 def _give_memory_back() -> None:

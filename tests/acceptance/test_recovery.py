@@ -5,12 +5,11 @@ import os
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support.parts import REPOSITORY, require
-from tests.support.project import junit_of, rounds_of, wait_for
+from tests.support.project import junit_of, rounds_of, wait_for, workers_of
 from tests.support.sandboxes import containers_of, in_docker
 from tests.support.scripted_model import ScriptedModel, commands
 
@@ -33,11 +32,6 @@ def work_container(engine, project):
         c for c in containers_of(engine, project) if c["Labels"]["edgebench.role"] == "work"
     ]
     return found["Id"]
-
-
-def workers_of(process):
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
-    return [int(pid) for pid in children.split()]
 
 
 def test_a_killed_work_container_ends_the_model_calls_and_loses_nothing(project, engine):

@@ -23,6 +23,11 @@ def wait_for(condition, seconds=60):
     return value
 
 
+def workers_of(process):
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+    return [int(pid) for pid in children.split()]
+
+
 @dataclass
 class Outcome:
     code: int

@@ -86,7 +86,7 @@ class Container:
 
     def spawn_relay(self, source: str, port: int) -> Process:
         """The relay is a container on this one's network. It goes when its stream does."""
-        if self.state() != "running":
+        if self._sidecar and self.state() != "running":
             raise SandboxError("the container is not running")
         self._remove(self._sidecar)
         name = self._sidecar = f"{self.handle}-relay-{secrets.token_hex(2)}"
