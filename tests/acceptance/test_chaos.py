@@ -6,11 +6,10 @@ import os
 import random
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
-from tests.support.project import as_agent, wait_for
+from tests.support.project import as_agent, wait_for, workers_of
 from tests.support.sandboxes import containers_of
 
 # It notes each verdict in its workspace, which the final round brings back to us.
@@ -23,8 +22,7 @@ done"""
 def kill(running, victim, draw):
     with contextlib.suppress(OSError, IndexError):  # no worker may be there at this moment
         if victim == "worker":
-            workers = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
-            os.kill(int(draw.choice(workers)), signal.SIGKILL)
+            os.kill(draw.choice(workers_of(running)), signal.SIGKILL)
             return
     (os.killpg if victim == "all" else os.kill)(running.pid, signal.SIGKILL)
     running.wait()
