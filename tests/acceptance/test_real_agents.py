@@ -186,6 +186,8 @@ def llama_server(rig):
         port = free.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} --threads 1 --ctx-size 4096 --parallel 1"
     options += " --n-predict 40 --temp 0 --metrics --offline"
+    # One line a reply: so small a model loops, and a request's `max_tokens` beats `--n-predict`.
+    options += r" --reverse-prompt \n"
     command = [rig / "peers/bin/llama-server", "-m", rig / "small-model.gguf", *options.split()]
     client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
 
